@@ -9,8 +9,7 @@ from unittest.mock import patch
 import polars as pl
 
 from kferry.pipeline import train
-from kferry.pipeline.diagnostics import summarize
-from kferry.pipeline.reporting import render_report
+from kferry.reporting import render_report, summarize
 
 from . import data
 from .measure import KFERRY, PEER_SCRIPT, count, megabytes, row

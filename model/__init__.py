@@ -1,37 +1,46 @@
 """The Model and its parts. This package imports no other part of kferry."""
 
-from .errors import (
-    DataError,
-    InvalidModelError,
-    KferryError,
-    KferryWarning,
-    MissingDependencyError,
-    OutputError,
-    UnsupportedModelError,
-    UsageError,
-)
-from .inputs import Input, Interval, NumberInput, NumberRules, TextInput, TextRules
-from .model import Feature, Model
-from .training import ColumnBaseline, RunRecord, TrainingRecord
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "ColumnBaseline",
-    "DataError",
-    "Feature",
-    "Input",
-    "Interval",
-    "InvalidModelError",
-    "KferryError",
-    "KferryWarning",
-    "MissingDependencyError",
-    "Model",
-    "NumberInput",
-    "NumberRules",
-    "OutputError",
-    "RunRecord",
-    "TextInput",
-    "TextRules",
-    "TrainingRecord",
-    "UnsupportedModelError",
-    "UsageError",
-]
+from . import exports
+
+if TYPE_CHECKING:
+    from . import expressions, formulas, graph, limits, options
+    from .errors import (
+        DataError as DataError,
+        InvalidModelError as InvalidModelError,
+        KferryError as KferryError,
+        KferryWarning as KferryWarning,
+        MissingDependencyError as MissingDependencyError,
+        OutputError as OutputError,
+        RowError,
+        UnsupportedModelError as UnsupportedModelError,
+        UsageError as UsageError,
+        flag_name,
+        for_python,
+        for_shell,
+        option,
+        warn,
+    )
+    from .exports import public_names
+    from .files import check_output, output_errors, staged_file, staged_files, user_location, user_path
+    from .formats import FOLDER_FORMATS, FORMATS, WRITTEN_FORMATS, format_for
+    from .inputs import (
+        UNSEEN,
+        Input as Input,
+        Interval as Interval,
+        InvalidTreatment,
+        NumberInput as NumberInput,
+        NumberRules as NumberRules,
+        OutlierTreatment,
+        TextInput as TextInput,
+        TextRules as TextRules,
+        boolean_aliases,
+        positional_names,
+    )
+    from .metadata import METADATA_KEY, decode_versioned, dump_metadata, with_metadata
+    from .model import Compare, Feature as Feature, Layout, Measure, Model as Model, model_of
+    from .naming import LISTED_NAMES, PREFIX, output_name, quoted
+    from .training import ColumnBaseline as ColumnBaseline, RunRecord as RunRecord, TrainingRecord as TrainingRecord
+else:
+    __all__, __getattr__, __dir__ = exports.public_names(__name__)

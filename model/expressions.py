@@ -16,7 +16,7 @@ import operator
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 Operator = Literal["+", "-", "*", "/"]
 Comparison = Literal["<", "<=", "=="]
@@ -41,12 +41,14 @@ INVALID = math.inf
 class Expression:
     """A node. `digest` identifies its whole graph."""
 
+    tag: ClassVar[str]
+    """Stands for the kind of node in a digest, and so in every fingerprint. It must never change."""
     operands: tuple[Expression, ...]
     digest: bytes
     may_be_missing: bool
 
     def _seal(self, label: object, *operands: Expression, may_be_missing: bool | None = None) -> None:
-        content = repr((type(self).__name__, label)).encode() + b"".join(each.digest for each in operands)
+        content = repr((self.tag, label)).encode() + b"".join(each.digest for each in operands)
         if may_be_missing is None:
             may_be_missing = any(each.may_be_missing for each in operands)
         digest = blake2b(content, digest_size=16).digest()
@@ -81,6 +83,7 @@ Operand = Expression | float
 class Reference(Expression):
     """The raw value of a number input."""
 
+    tag = "Reference"
     column: str
 
     def __post_init__(self) -> None:
@@ -91,6 +94,7 @@ class Reference(Expression):
 class Constant(Expression):
     """A number, `MISSING` or `INVALID`."""
 
+    tag = "Constant"
     value: float
 
     def __post_init__(self) -> None:
@@ -102,6 +106,7 @@ class Constant(Expression):
 class Lookup(Expression):
     """A number for each raw value of a text input. Empty text is missing, so it is never a key."""
 
+    tag = "Lookup"
     column: str
     table: tuple[tuple[str, float], ...]
     otherwise: float
@@ -123,6 +128,7 @@ class Lookup(Expression):
 class FillMissing(Expression):
     """`operand`, or `value` where it is missing. `value` may be `INVALID`."""
 
+    tag = "FillMissing"
     operand: Expression
     value: float
 
@@ -132,6 +138,7 @@ class FillMissing(Expression):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Arithmetic(Expression):
+    tag = "Arithmetic"
     operator: Operator
     left: Expression
     right: Expression
@@ -147,6 +154,7 @@ class Choose(Expression):
     An invalid or missing `left` or `right` makes the result invalid or missing.
     """
 
+    tag = "Choose"
     left: Expression
     comparison: Comparison
     right: Expression
@@ -164,11 +172,16 @@ class Function(Expression):
     Runtimes agree to the last bit on `sqrt`, `floor` and `float32`, and not on the others.
     """
 
+    tag = "Function"
     name: FunctionName
     arguments: tuple[Expression, ...]
 
     def __post_init__(self) -> None:
         self._seal(self.name, *self.arguments)
+
+
+Step = Reference | Constant | Lookup | FillMissing | Arithmetic | Choose | Function
+"""A `match` on a step ends in `assert_never`, so the type checker lists each place that a new kind must be taught."""
 
 
 def as_expression(value: Operand) -> Expression:
@@ -230,13 +243,15 @@ def call(name: FunctionName, *arguments: Operand) -> Expression:
     return Function(name, tuple(map(as_expression, arguments)))
 
 
-def ordered_steps(results: Iterable[Expression], given: Container[Expression] = ()) -> tuple[Expression, ...]:
+def ordered_steps(results: Iterable[Expression], given: Container[Expression] = ()) -> tuple[Step, ...]:
     """Each distinct node behind `results`, once, after its operands. The walk stops at nodes in `given`."""
-    steps: dict[Expression, None] = {}
+    steps: dict[Step, None] = {}
     pending = [(result, False) for result in reversed(list(results))]
     while pending:
         node, operands_done = pending.pop()
         if operands_done:
+            if not isinstance(node, Step):
+                raise TypeError(f"unknown expression {node!r}")
             steps[node] = None
         elif node not in steps and node not in given:
             pending.append((node, True))

@@ -15,14 +15,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from .errors import OutputError
+from .errors import OutputError, option
 
 _SCRATCH = ".kferry-partial-"
 
 
+def user_location(name: str | os.PathLike[str]) -> str:
+    """With a leading ~ expanded, and a URL left whole. Path.expanduser would raise for a name such as ~draft.csv."""
+    return os.path.expanduser(name)  # noqa: PTH111
+
+
 def user_path(name: str | os.PathLike[str]) -> Path:
-    """With a leading ~ expanded. Path.expanduser would raise for a name such as ~draft.csv."""
-    return Path(os.path.expanduser(name))  # noqa: PTH111
+    return Path(user_location(name))
 
 
 def check_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
@@ -95,7 +99,7 @@ def _check_name(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> Non
     if not path.is_file():
         raise OutputError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}. Name a file to write")
     if not overwrite:
-        raise OutputError(f"{path} already exists. Pass --overwrite to replace it")
+        raise OutputError(f"{path} already exists. Pass {option('overwrite', True)} to replace it")
     if not os.access(path, os.W_OK):
         raise OutputError(f"{path} is read-only. Choose another output, or make it writable")
 

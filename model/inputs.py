@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import ClassVar, Literal
 
 from .expressions import INVALID, MISSING, Expression, Reference, choose, fill_missing, lookup
 
@@ -62,6 +62,8 @@ class NumberRules:
 
 @dataclass(frozen=True)
 class NumberInput:
+    tag: ClassVar[str] = "NumberInput"
+    """Stands for the kind of input in every fingerprint. It must never change."""
     name: str
     rules: NumberRules = field(default=NumberRules(), compare=False)
 
@@ -111,6 +113,7 @@ class TextRules:
 
 @dataclass(frozen=True)
 class TextInput:
+    tag: ClassVar[str] = "TextInput"
     name: str
     categories: tuple[str, ...] = field(default=(), compare=False)
     aliases: tuple[tuple[str, str], ...] = field(default=(), compare=False)

@@ -4,6 +4,7 @@ It holds only what cannot change a row's cluster. Readers rebuild the rest from 
 """
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import msgspec
 
@@ -14,6 +15,7 @@ from .training import TrainingRecord
 
 FORMAT_VERSION = 1
 METADATA_KEY = "kferry"
+Decoded = TypeVar("Decoded")
 
 
 @dataclass(frozen=True)
@@ -45,17 +47,21 @@ def dump_metadata(model: Model) -> str:
     return msgspec.json.encode(metadata).decode()
 
 
+def decode_versioned(content: bytes | str, shape: type[Decoded], newest: int, what: str) -> Decoded:
+    """JSON that has a `format_version`, which is looked at first, since a later version may have any shape."""
+    try:
+        if (version := msgspec.json.decode(content, type=_Versioned).format_version) > newest:
+            raise UnsupportedModelError(
+                f"{what} has format version {version}, and this kferry reads up to {newest}. Upgrade kferry"
+            )
+        return msgspec.json.decode(content, type=shape)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise InvalidModelError(f"{what} is damaged: {error}") from None
+
+
 def with_metadata(model: Model, text: str) -> Model:
     """`model` with the labels and training record in `text`, unless the file was edited and they are stale."""
-    try:
-        version = msgspec.json.decode(text, type=_Versioned).format_version
-        if version > FORMAT_VERSION:
-            raise UnsupportedModelError(
-                f"the file has format version {version}, and this kferry reads up to {FORMAT_VERSION}. Upgrade kferry"
-            )
-        metadata = msgspec.json.decode(text, type=_Metadata)
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise InvalidModelError(f"the kferry metadata is damaged: {error}") from None
+    metadata = decode_versioned(text, _Metadata, FORMAT_VERSION, "the kferry metadata")
     if metadata.fingerprint != model.fingerprint or len(metadata.features) != len(model.features):
         return model
 

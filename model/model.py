@@ -12,8 +12,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import InvalidModelError
-from .expressions import Expression, Lookup, Reference, ordered_steps
+from .errors import InvalidModelError, UsageError
+from .expressions import Expression, Lookup, Reference, Step, ordered_steps
 from .inputs import Input, NumberInput, TextInput
 from .training import TrainingRecord
 
@@ -83,7 +83,7 @@ class Model:
         return tuple(column.name for column in self.inputs)
 
     @cached_property
-    def steps(self) -> tuple[Expression, ...]:
+    def steps(self) -> tuple[Step, ...]:
         """Each distinct node behind the features, once, after its operands."""
         return ordered_steps(feature.expression for feature in self.features)
 
@@ -91,10 +91,15 @@ class Model:
     def may_miss_features(self) -> bool:
         return any(feature.expression.may_be_missing for feature in self.features)
 
+    @property
+    def has_portable_measure(self) -> bool:
+        """False if it takes powers or exponentials, whose last bit differs between math libraries."""
+        return self.measure != "minkowski" and all(feature.compare != "gaussian" for feature in self.features)
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of what decides each row's cluster id and distance, and of nothing else."""
-        inputs = [(str(column.name), type(column).__name__) for column in self.inputs]
+        inputs = [(str(column.name), column.tag) for column in self.inputs]
         features = [
             (
                 feature.expression.digest,
@@ -193,3 +198,13 @@ def _require_distinct(values: Iterable[object], what: str) -> None:
 def _require(condition: bool, problem: str) -> None:
     if not condition:
         raise InvalidModelError(problem)
+
+
+def model_of(holder: object) -> Model:
+    """`holder` itself, or the model of a training run or a scorer."""
+    if not isinstance(model := getattr(holder, "model", holder), Model):
+        raise UsageError(
+            "expected a kferry Model, such as run.model, scorer.model or from_sklearn(fitted), "
+            f"not {type(holder).__name__}"
+        )
+    return model

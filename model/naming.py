@@ -1,8 +1,9 @@
-"""Names for outputs and intermediate values, which must give way to the user's own."""
+"""Users' own names: how kferry's give way to them, and how messages list them."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 PREFIX = "kferry_"
+LISTED_NAMES = 8
 
 
 def output_name(name: str, taken: Container[str]) -> str:
@@ -10,3 +11,9 @@ def output_name(name: str, taken: Container[str]) -> str:
     while name in taken:
         name = PREFIX + name
     return name
+
+
+def quoted(names: Sequence[str]) -> str:
+    """The first few names, as a message lists them."""
+    shown = ", ".join(repr(name[:60]) for name in names[:LISTED_NAMES])
+    return shown if len(names) <= LISTED_NAMES else f"{shown} and {len(names) - LISTED_NAMES:,} more"

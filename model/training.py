@@ -41,5 +41,5 @@ class TrainingRecord:
     runs: tuple[RunRecord, ...]
     sizes: tuple[int, ...]
     reach: tuple[float, ...]
-    """Per cluster, the distance beyond which a row lies much farther out than its training rows did."""
+    """How far each cluster reaches: a row farther than this from its center is flagged as `far`."""
     baselines: dict[str, ColumnBaseline]

@@ -13,20 +13,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..model import DataError, Feature, Model, NumberInput, NumberRules, UsageError
+from ..clustering import Lloyd, Settings, Space, TooFewRowsError, cluster
+from ..clustering.datasets import Block, MemoryDataset, array_dataset
+from ..engine import BAD_ROW, LARGEST, Engine, Floats, thread_count
+from ..engine.sums import Moments, largest_size
+from ..model import DataError, Feature, Model, NumberInput, NumberRules, UsageError, option, positional_names
 from ..model.expressions import INVALID
-from ..model.inputs import positional_names
-from ..scorers.engine import BAD_ROW, Engine
-from ..scorers.engine.definition import Floats
-from ..scorers.engine.threads import thread_count
-from .clustering import Settings
-from .clustering.fitting import cluster
-from .clustering.lloyd import Lloyd, TooFewRowsError
-from .clustering.space import Space
-from .datasets import Block, MemoryDataset, array_dataset
-from .sums import LARGEST, Moments, largest_size
+from ..model.options import whole_number
 
-_PARAMETERS = {"-k": "n_clusters", "--runs": "n_init", "--max-iter": "max_iter", "--seed": "random_state", "--": ""}
+_PARAMETERS = {"k": "n_clusters", "runs": "n_init", "seed": "random_state", "threads": "n_jobs"}
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -136,10 +131,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             "threads": None if self.n_jobs == -1 else self.n_jobs,
         }
         try:
-            return Settings(self.n_clusters, max_iter=self.max_iter, tol=self.tol, select="wcss", **given)
+            k = whole_number(1).parse(option("k"), self.n_clusters)
+            return Settings(k, max_iter=self.max_iter, tol=self.tol, select="wcss", **given)
         except UsageError as error:
-            option = next(option for option in _PARAMETERS if str(error).startswith(option))
-            raise UsageError(str(error).replace(option, _PARAMETERS[option], 1)) from None
+            raise error.renamed(_PARAMETERS) from None
 
     def _centers(self, values: Floats, blocks: MemoryDataset[Block], settings: Settings) -> tuple[Floats, int]:
         space = Space.plain(values.shape[1], "euclidean")

@@ -1,19 +1,19 @@
-"""Options that `train` and `convert` share: names for the clusters, and the form of the ONNX input."""
+"""What `train` and `convert` share: names for the clusters, and the form of the ONNX input."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from ..model import Input, Model, TextInput, UsageError
-from ..model.model import Layout
-from ..scorers.binding import listed
+from ..model import Input, Layout, Model, TextInput, UsageError, option, quoted
 
 OnnxInput = Literal["columns", "matrix"]
 
 
 def check_names(names: Sequence[str], k: int) -> None:
     if not (len(names) == len(set(names)) == k and all(names)):
-        raise UsageError(f"--names needs {k} different names, one for each cluster, and has {listed(names) or 'none'}")
+        raise UsageError(
+            f"{option('names')} needs {k} different names, one for each cluster, and has {quoted(names) or 'none'}"
+        )
 
 
 def with_names(model: Model, names: Sequence[str]) -> Model:
@@ -24,8 +24,6 @@ def with_names(model: Model, names: Sequence[str]) -> Model:
 
 
 def layout_for(form: OnnxInput, inputs: Sequence[Input], positional: bool) -> Layout:
-    if form not in ("columns", "matrix"):
-        raise UsageError(f"--onnx-input must be columns or matrix, not {form!r}")
     if form == "matrix" and (texts := [each.name for each in inputs if isinstance(each, TextInput)]):
-        raise UsageError(f"--onnx-input matrix takes only numbers, and text comes in {listed(texts)}")
+        raise UsageError(f"{option('onnx_input', 'matrix')} takes only numbers, and text comes in {quoted(texts)}")
     return "positional" if positional and form == "matrix" else form

@@ -1,19 +1,32 @@
 """Scores rows with a model from any file."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from ..model import public_names
 
 if TYPE_CHECKING:
-    from .readers.sklearn import from_sklearn
-    from .scorer import Scorer, load
-
-__all__ = ["Scorer", "from_sklearn", "load"]
-
-# Each name is imported on first use, so that the engine and the readers can be had without Polars or scikit-learn.
-_MODULES = {"Scorer": "scorer", "from_sklearn": "readers.sklearn", "load": "scorer"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    from . import readers, runtimes
+    from .binding import Binder, Bound
+    from .outputs import ScoreOptions
+    from .problems import Locate, Problem, first_error, problems_of, row_in_memory
+    from .readers import from_sklearn as from_sklearn
+    from .resolving import ModelArgument, resolve_model
+    from .scorer import Scorer as Scorer, load as load
+    from .spark import (
+        ERROR_MARK,
+        Task,
+        batch_rows,
+        by_position,
+        count_setting,
+        is_spark_frame,
+        map_batches,
+        on_task_cores,
+        partition_name,
+        regrouped,
+        scored_frame,
+        with_columns,
+    )
+    from .step import ScoringStep
+    from .tally import ScoringTally, TextTally
+else:
+    __all__, __getattr__, __dir__ = public_names(__name__)

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model import Model
-from ..model import expressions as ex
+from ..engine import Floats, evaluate
+from ..model import Model, expressions as ex
+from ..model.graph import columns_behind, divides_by_length, logged_value
 from .binding import Bound
-from .engine import definition
-from .engine.definition import Floats
 from .problems import Problem, Rows
 
 _CHUNK_VALUES = 2**22
@@ -41,11 +40,14 @@ def _blame(model: Model, bound: Bound, rows: Rows) -> list[Problem]:
     size = max(1, _CHUNK_VALUES // max(len(model.steps), len(model.inputs)))
     for chunk in np.split(rows, range(size, len(rows), size)):
         columns = [column[chunk] for column in bound.columns]
-        values = dict(zip(model.steps, definition.evaluate(model.inputs, model.steps, columns), strict=True))
+        values = dict[ex.Expression, Floats](
+            zip(model.steps, evaluate(model.inputs, model.steps, columns), strict=True)
+        )
         for mask, reason, step in _causes(model, values):
             if not mask.any():
                 continue
-            suspects = [] if step is None else _inputs_behind(model, step)
+            behind = columns_behind([] if step is None else [step])
+            suspects = [position for position, name in enumerate(model.input_names) if name in behind]
             if not suspects:
                 problems.append(Problem(chunk[mask], reason if step is None else f"a step of the model {reason}"))
                 continue
@@ -53,12 +55,6 @@ def _blame(model: Model, bound: Bound, rows: Rows) -> list[Problem]:
             for at in np.unique(largest):
                 problems.append(Problem(chunk[mask][largest == at], reason, bound.sources[suspects[at]]))
     return problems
-
-
-def _inputs_behind(model: Model, step: ex.Expression) -> list[int]:
-    """The positions of the inputs that `step` is computed from."""
-    names = {each.column for each in ex.ordered_steps([step]) if isinstance(each, ex.Reference | ex.Lookup)}
-    return [position for position, name in enumerate(model.input_names) if name in names]
 
 
 def _causes(model: Model, values: dict[ex.Expression, Floats]) -> Iterator[Cause]:
@@ -100,12 +96,12 @@ def _origin(step: ex.Expression, rows: Mask, values: dict[ex.Expression, Floats]
             yield rows, _DECLARED, step
         case ex.Function(name):
             yield rows, _FUNCTION_REASONS.get(name, _TOO_LARGE), step
-        case ex.Arithmetic("/", dividend, divisor):
+        case ex.Arithmetic("/", _, divisor):
             by_zero = values[divisor] == 0
             yield rows & ~by_zero, _TOO_LARGE, step
-            if divisor == ex.choose(dividend, ">", 0.0, 1.0, 0.0):  # How portable_log1p refuses a value.
+            if logged_value(step) is not None:
                 yield rows & by_zero, _NO_LOGARITHM, step
-            elif isinstance(divisor, ex.Function) and divisor.name == "sqrt":  # And how unit_length does.
+            elif divides_by_length(step):
                 yield rows & by_zero, _ZERO_ROW, None
             else:
                 yield rows & by_zero, "leads to a division by zero", divisor

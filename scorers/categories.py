@@ -10,22 +10,21 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..model import TextInput
-from ..model.inputs import UNSEEN
-from .values import Reading, as_floats, category_text, tidy, unnamed
+from ..model import UNSEEN, TextInput
+from ..tables import Notation, as_floats, category_text, tidy, unnamed
 
 _NUMBER = re.compile(r"[+-]?(?P<padding>0*)[0-9]+(\.[0-9]*)?([eE][+-][0-9]{1,3})?")
 _TRUTHS = {"false": Decimal(0), "true": Decimal(1)}
 
 
-class Categories:
+class CategoryCodes:
     """The codes of one text input. A value matches exactly, or else once tidied, or else as the same number."""
 
     def __init__(self, column: TextInput) -> None:
         self.column = column
         self.exact = {text: float(code) for text, code in column.codes.items()}
 
-    def encode(self, series: pl.Series, reading: Reading) -> tuple[NDArray[np.float64], int]:
+    def encode(self, series: pl.Series, notation: Notation) -> tuple[NDArray[np.float64], int]:
         """A code for each value, NaN for a gap or `UNSEEN`; and how many values matched, but not exactly."""
         typed = series.dtype.is_numeric()
         if not isinstance(series.dtype, pl.Categorical | pl.Enum):
@@ -39,20 +38,20 @@ class Categories:
         failed = (known.is_null() & series.is_not_null()).arg_true()
         texts = series.gather(failed).cast(pl.String)
         distinct = texts.unique()
-        matches = pl.Series([self.match(text, reading, typed) for text in distinct.to_list()], dtype=pl.Float64)
+        matches = pl.Series([self.match(text, notation, typed) for text in distinct.to_list()], dtype=pl.Float64)
         found = texts.replace_strict(distinct, matches).to_numpy()
         codes = np.require(codes, requirements="W")
         codes[failed.to_numpy()] = found
         return codes, int(np.count_nonzero(found >= 0))
 
-    def match(self, text: str, reading: Reading, typed: bool) -> float:
+    def match(self, text: str, notation: Notation, typed: bool) -> float:
         """The code of a text that has no exact match. `typed` says that it arrived as a number."""
         text = tidy(text)
         if (code := self._loose.get(text)) is not None:
             return code
-        if not text or text in reading.missing:
+        if not text or text in notation.missing:
             return math.nan
-        number = text.replace(",", ".") if reading.decimal == "," else text
+        number = text.replace(",", ".") if notation.decimal == "," else text
         # Leading zeros make a text a code of its own. A number has lost them, so it may stand for such a code.
         return (self._padded_numbers if typed else self._numbers).get(self._meaning(number, typed), UNSEEN)
 

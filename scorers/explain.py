@@ -5,12 +5,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine import BAD_ROW, Engine, Floats, Positions, term_of
 from ..model import Model
-from ..model import expressions as ex
-from .engine import BAD_ROW, Engine, definition
-from .engine.definition import Floats
-
-Positions = NDArray[np.int32]
+from ..model.graph import columns_by_step
 
 _CHUNK_VALUES = 2**21
 
@@ -52,22 +49,13 @@ class Explainer:
         for feature, owner, values, centers in zip(
             model.features, self._owners, features.T, model.centers.T, strict=True
         ):
-            terms = definition.term_of(model, feature, values, centers[np.array([runner, winner])])
+            terms = term_of(model, feature, values, centers[np.array([runner, winner])])
             leads[owner] += np.where(np.isnan(values), 0.0, terms[0] - terms[1])
         return np.array(list(leads.values()))
 
     @cached_property
     def _owners(self) -> list[str]:
         """For each feature, the one column that it comes from, or else its own name."""
-        columns: dict[ex.Expression, frozenset[str]] = {}
-        for step in self.model.steps:
-            match step:
-                case ex.Reference(name) | ex.Lookup(name):
-                    columns[step] = frozenset([name])
-                case ex.Arithmetic("/", dividend, divisor) if len(columns[divisor]) > 1:
-                    columns[step] = columns[dividend]  # Dividing by the row's length leaves a column itself.
-                case _:
-                    # Two names are enough to tell that there are several.
-                    columns[step] = frozenset([*{name for each in step.operands for name in columns[each]}][:2])
+        columns = columns_by_step(self.model.steps, past_lengths=True)
         behind = [(feature, columns[feature.expression]) for feature in self.model.features]
         return [min(names) if len(names) == 1 else feature.name for feature, names in behind]

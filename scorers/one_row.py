@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..model.inputs import UNSEEN
+from ..engine import BAD_ROW, Engine
+from ..model import UNSEEN
+from ..tables import PLAIN, holds_columns, value_text
 from .binding import Binder
-from .categories import Categories
-from .engine import BAD_ROW, Engine
-from .frames import holds_columns
+from .categories import CategoryCodes
 from .outputs import FAR_FLAG, FLAG_SEPARATOR, MISSING_FLAG, UNSEEN_FLAG
-from .values import PLAIN, value_text
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _NUMBER_TYPES = frozenset({int, bool, float, np.float64, np.float32, np.int64, np.int32})
@@ -82,7 +81,7 @@ def _number(value: Any) -> float | None:
     return math.nan if value is None else None
 
 
-def _code(value: Any, categories: Categories) -> float | None:
+def _code(value: Any, categories: CategoryCodes) -> float | None:
     if type(value) is not str and type(value) not in _NUMBER_TYPES and value is not None:
         return None
     if (text := value_text(value)) is None:

@@ -1,15 +1,14 @@
 """The columns that scoring adds, and the words in `flags`."""
 
-import warnings
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
 
-from ..model import KferryWarning, Model, UsageError
-from ..model.naming import output_name
+from ..model import Model, for_shell, option, output_name, warn
+from ..model.options import TEXT, Options
 from .problems import NO_ROWS, Problem, Rows
 
 BadRows = Literal["stop", "keep"]
@@ -19,18 +18,19 @@ UNSEEN_FLAG = "unseen:"
 BAD_FLAG = "bad:"
 FAR_FLAG = "far"
 FLAG_SEPARATOR = "; "
+KEEP_BAD_ROWS = f"pass {option('bad_rows', 'keep')}"
 
 
-@dataclass(frozen=True)
-class ScoreOptions:
+@dataclass(frozen=True, kw_only=True)
+class ScoreOptions(Options):
     bad_rows: BadRows = "stop"
+    """Stop at a row that cannot be scored, or write it with no cluster."""
     all_distances: bool = False
+    """Add the distance to each center."""
     explain: bool = False
-    prefix: str = ""
-
-    def __post_init__(self) -> None:
-        if self.bad_rows not in ("stop", "keep"):
-            raise UsageError(f"--bad-rows must be stop or keep, not {self.bad_rows!r}")
+    """Add the runner-up, the margin to it, and the column that most favors the winner."""
+    prefix: Annotated[str, TEXT] = ""
+    """Put this before the name of each added column."""
 
 
 def output_types(model: Model, options: ScoreOptions) -> dict[str, pl.DataType]:
@@ -52,7 +52,7 @@ def output_names(plain: Sequence[str], prefix: str, taken: Container[str]) -> li
     changes = [f"{prefix + old!r} as {new!r}" for old, new in zip(plain, names, strict=True) if prefix + old != new]
     if changes:
         message = f"the table's own columns keep their names, so kferry adds {', '.join(changes[:6])}"
-        warnings.warn(message + (" and so on" if changes[6:] else ""), KferryWarning, stacklevel=3)
+        warn(message + (" and so on" if changes[6:] else ""))
     return names
 
 
@@ -75,4 +75,8 @@ def flag_column(height: int, flags: Mapping[str, Rows], problems: Sequence[Probl
 
 
 def _bad_flags(problem: Problem) -> pl.Series:
-    return BAD_FLAG + ("" if problem.source is None else f"{problem.source.name} ") + problem.descriptions()
+    return (
+        BAD_FLAG
+        + ("" if problem.source is None else f"{problem.source.name} ")
+        + replace(problem, reason=for_shell(problem.reason)).descriptions()
+    )

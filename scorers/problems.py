@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..model import DataError
-from .values import texts_at
+from ..model import DataError, RowError
+from ..tables import texts_at
 
 Rows = NDArray[np.intp]
 Locate = Callable[[int], str]
@@ -28,6 +28,8 @@ class Problem:
     source: pl.Series | None = None
     """The whole column at fault, as it arrived."""
     remedy: str = ""
+    unreadable: bool = False
+    """Whether the values are text that spells no number."""
 
     def descriptions(self) -> pl.Series:
         """For each row, the value and what is wrong with it."""
@@ -54,10 +56,10 @@ def row_in_memory(row: int) -> str:
     return f"row {row} (counting from 0)"
 
 
-def first_error(problems: Sequence[Problem], locate: Locate = row_in_memory, way_out: str = "") -> DataError:
-    """The error for the earliest bad row. `way_out` is a further remedy, such as an option."""
+def first_error(problems: Sequence[Problem], locate: Locate = row_in_memory, other_remedy: str = "") -> DataError:
+    """The error for the earliest bad row. `other_remedy` is a further remedy, such as an option."""
     problem = min(problems, key=lambda each: each.rows[0])
     column = "" if problem.source is None else f", column {problem.source.name!r}"
     remedy = problem.remedy or ("Correct the row" if problem.source is None else "Correct the value")
-    advice = f"{remedy}, or {way_out}" if way_out else remedy
-    return DataError(f"{locate(int(problem.rows[0]))}{column}: {problem.descriptions()[0]}. {advice}")
+    advice = f"{remedy}, or {other_remedy}" if other_remedy else remedy
+    return RowError(f"{locate(int(problem.rows[0]))}{column}: {problem.descriptions()[0]}. {advice}")

@@ -2,40 +2,31 @@
 
 from collections.abc import Container, Sequence
 from functools import partial
-from os import PathLike
-from pathlib import Path
 from typing import Any, TypeGuard
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..model import Model, UsageError
-from ..model.naming import output_name
+from ..engine import BAD_ROW, Engine, parallel_map, thread_count
+from ..model import Model, UsageError, output_name
+from ..tables import MemoryTable, open_frame
 from .binding import Binder, Bound
 from .blame import all_problems
-from .engine import BAD_ROW, Engine
-from .engine.threads import parallel_map, thread_count
-from .frames import Frame, open_frame
 from .one_row import RowScorer
-from .outputs import BadRows, ScoreOptions, output_names, output_types
+from .outputs import KEEP_BAD_ROWS, BadRows, ScoreOptions, output_names, output_types
 from .problems import first_error, row_in_memory
-from .readers import ModelSource, model_files_in, read_model
+from .resolving import ModelArgument, resolve_model
 from .spark import is_spark_frame, score_spark
 from .step import ScoringStep
 
 _LEAST_SHARED_ROWS = 20_000
-_KEEP = 'pass bad_rows="keep"'
 
 
-def load(source: ModelSource, *, columns: Sequence[str] | None = None, threads: int | None = None) -> "Scorer":
+def load(source: ModelArgument, *, columns: Sequence[str] | None = None, threads: int | None = None) -> "Scorer":
     """A scorer for a PMML, PFA or ONNX file from any producer, given its path, its bytes or its training folder."""
-    return Scorer(read_model(model_file(source)), columns=columns, threads=threads)
-
-
-def model_file(source: ModelSource) -> ModelSource:
-    """A training folder stands for its first model file, since all of them score alike."""
-    return model_files_in(Path(source))[0] if isinstance(source, str | PathLike) and Path(source).is_dir() else source
+    found = resolve_model(source)
+    return Scorer(found.model, columns=found.columns if columns is None else columns, threads=threads)
 
 
 class Scorer:
@@ -71,7 +62,7 @@ class Scorer:
             positions = self._engine.positions(bound.columns)
             if bound.problems or positions.min(initial=0) == BAD_ROW:
                 problems = all_problems(self.model, bound, positions == BAD_ROW, limit=1)
-                raise first_error(problems, row_in_memory, f"use score() and {_KEEP}")
+                raise first_error(problems, row_in_memory, f"use score() and {KEEP_BAD_ROWS}")
         return positions if self._ids_are_positions else self._ids.take(positions)
 
     def score(
@@ -89,18 +80,17 @@ class Scorer:
         `rows` may be a pandas, Polars or Arrow table, a LazyFrame, a Spark DataFrame, a dict of columns, a list of
         dicts, one dict, or a 2-D array, which gives a structured array. The options are those of `kferry score`.
         """
-        if type(rows) is not dict and is_spark_frame(rows):
-            options = ScoreOptions(bad_rows, all_distances, explain, prefix)
-            return score_spark(rows, self.step(options, rows.columns, columns))
         plain = columns is None and bad_rows in ("stop", "keep") and not (all_distances or explain)
         if plain and type(rows) is dict and (answer := self._row_scorer(rows)):
             return self._extended_row(rows, *answer, prefix)
-        options = ScoreOptions(bad_rows, all_distances, explain, prefix)
+        options = ScoreOptions(bad_rows=bad_rows, all_distances=all_distances, explain=explain, prefix=prefix)
+        if is_spark_frame(rows):
+            return score_spark(rows, self.step(options, rows.columns, columns))
         if isinstance(rows, pl.LazyFrame):
             return _score_lazily(rows, self.step(options, rows.collect_schema(), columns))
         frame = open_frame(rows)
         step = self.step(options, set(frame.names), columns)
-        return frame.extended(step.score(self._bind(frame, step.binder), row_in_memory, _KEEP).added)
+        return frame.extended(step.score(self._bind(frame, step.binder), row_in_memory).added)
 
     def step(self, options: ScoreOptions, taken: Container[str], columns: Sequence[str] | None = None) -> ScoringStep:
         """What scores a table part by part, if its own column names are `taken`."""
@@ -124,7 +114,7 @@ class Scorer:
     def _binder_for(self, columns: Sequence[str] | None) -> Binder:
         return self._binder if columns is None else Binder.of(self.model, columns)
 
-    def _bind(self, frame: Frame, binder: Binder) -> Bound:
+    def _bind(self, frame: MemoryTable, binder: Binder) -> Bound:
         if not frame.names and not frame.height:
             return binder.bind_columns([pl.Series(name, []) for name in binder.wanted])
         threads = self._thread_count if frame.height >= _LEAST_SHARED_ROWS else 1
@@ -148,7 +138,7 @@ def _score_lazily(rows: pl.LazyFrame, step: ScoringStep) -> pl.LazyFrame:
 
     def score_part(part: pl.DataFrame) -> pl.DataFrame:
         bound = step.binder.bind_columns([part[name] for name in sources])
-        scored = step.score(bound, lambda row: row_in_memory(part[index][row]), _KEEP)
+        scored = step.score(bound, lambda row: row_in_memory(part[index][row]))
         return part.drop(index).hstack(scored.added)
 
     return rows.with_row_index(index).map_batches(score_part, schema={**schema, **step.schema}, streamable=True)

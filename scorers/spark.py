@@ -1,14 +1,15 @@
 """Runs kferry's own code on the partitions of a Spark DataFrame, through `mapInArrow`."""
 
+import json
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import polars as pl
 
+from ..engine import Engine
 from ..model import UsageError
-from .engine import Engine
 from .problems import Locate
 from .step import ScoringStep
 
@@ -26,7 +27,7 @@ _BATCH_CELLS = 2**19
 _SPARK_TYPES = {pl.Int64: "long", pl.Float64: "double", pl.String: "string"}
 
 
-def is_spark_frame(rows: Any) -> bool:
+def is_spark_frame(rows: Any) -> TypeGuard["DataFrame"]:
     return type(rows).__module__.startswith("pyspark.sql") and hasattr(rows, "mapInArrow")
 
 
@@ -47,10 +48,11 @@ def map_batches(frame: "DataFrame", task: Task, schema: Any) -> "DataFrame":
         try:
             loaded = pickle.loads(payload)
         except (ImportError, AttributeError) as error:
-            raise RuntimeError(
-                f"{mark}the Spark executors cannot load kferry ({error}). Install this version of it in their "
-                "Python, or ship the environment with --archives and set PYSPARK_PYTHON"
-            ) from None
+            message = (
+                f"the Spark executors cannot load kferry ({error}). Install this version of it in their "
+                "Python, or ship the environment with `spark-submit --archives` and set PYSPARK_PYTHON"
+            )
+            raise RuntimeError(f"{mark}MissingDependencyError {json.dumps(message)}") from None
         return loaded(batches)
 
     return frame.mapInArrow(run, schema)
@@ -142,4 +144,4 @@ def _score_batches(
     for number, batch in enumerate(regrouped(batches, rows)):
         bound = step.binder.bind_columns([pl.Series(name, batch.column(at)) for name, at in sources.items()])
         locate: Locate = lambda row, first=number * rows + 1: f"{partition_name()}, row {first + row}"  # noqa: E731
-        yield with_columns(batch, step.score(bound, locate, 'pass bad_rows="keep"').added)
+        yield with_columns(batch, step.score(bound, locate).added)

@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ..engine import BAD_ROW, Assignment, Engine
+from ..tables import PLAIN, Notation
 from .binding import Binder, Bound
 from .blame import all_problems
-from .engine import BAD_ROW, Assignment, Engine
 from .explain import Explainer
 from .outputs import (
     FAR_FLAG,
+    KEEP_BAD_ROWS,
     MISSING_FLAG,
     UNSEEN_FLAG,
     ScoreOptions,
@@ -21,8 +23,7 @@ from .outputs import (
     output_types,
 )
 from .problems import NO_ROWS, Locate, Rows, first_error, problems_of, row_in_memory
-from .tally import Tally
-from .values import PLAIN, Reading
+from .tally import ScoringTally
 
 
 @dataclass(frozen=True)
@@ -51,26 +52,25 @@ class ScoringStep:
     def __call__(
         self,
         frame: pl.DataFrame,
-        reading: Reading = PLAIN,
+        notation: Notation = PLAIN,
         locate: Locate = row_in_memory,
         faults: Mapping[int, str] | None = None,
-    ) -> tuple[pl.DataFrame, Tally]:
+    ) -> tuple[pl.DataFrame, ScoringTally]:
         """`faults` are rows already known not to be data, with the reason."""
-        bound = self.binder.bind(frame, reading)
+        bound = self.binder.bind(frame, notation)
         if faults:
             rest = bound.without(np.isin(np.arange(len(frame)), list(faults)))
             bound = replace(rest, problems=rest.problems + problems_of(faults))
-        scored = self.score(bound, locate, "pass --bad-rows keep")
-        return scored.added, Tally.of(self.model, scored.bound, scored.positions, len(scored.far))
+        scored = self.score(bound, locate)
+        return scored.added, ScoringTally.of(self.model, scored.bound, scored.positions, len(scored.far))
 
-    def score(self, bound: Bound, locate: Locate, way_out: str) -> Scored:
-        """`way_out` tells the reader of an error how to keep bad rows."""
+    def score(self, bound: Bound, locate: Locate) -> Scored:
         (positions, distances), bound = self.assign(bound)
         problems = []
         if bound.problems or positions.min(initial=0) == BAD_ROW:
             bad = positions == BAD_ROW
             if self.options.bad_rows == "stop":
-                raise first_error(all_problems(self.model, bound, bad, limit=1), locate, way_out)
+                raise first_error(all_problems(self.model, bound, bad, limit=1), locate, KEEP_BAD_ROWS)
             problems = all_problems(self.model, bound, bad)
             for problem in problems:
                 bad[problem.rows] = True

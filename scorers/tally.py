@@ -8,13 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..model import Model, TextInput
-from ..model.inputs import UNSEEN
+from ..engine import BAD_ROW, Floats
+from ..model import UNSEEN, Model, TextInput
+from ..tables import texts_at
 from .binding import Bound
-from .engine import BAD_ROW
-from .engine.definition import Floats
 from .problems import NO_ROWS, Rows, shortened
-from .values import texts_at
 
 KEPT_UNSEEN = 20
 """How many of a column's unseen values are remembered."""
@@ -41,7 +39,7 @@ class TextTally:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ScoringTally:
     """The figures for inputs cover the rows that were given a cluster."""
 
     sizes: Counts
@@ -79,8 +77,8 @@ class Tally:
         }
         return cls(sizes, len(bad), far, gaps, _deviations(model, bound, bad), texts)
 
-    def __add__(self, other: Self) -> "Tally":
-        return Tally(
+    def __add__(self, other: Self) -> "ScoringTally":
+        return ScoringTally(
             self.sizes + other.sizes,
             self.bad + other.bad,
             self.far + other.far,

@@ -13,9 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kferry.model import TextInput
-from kferry.model.inputs import UNSEEN
-from kferry.scorers.engine import BAD_ROW, definition
+from kferry.engine import BAD_ROW, definition
+from kferry.model import UNSEEN, TextInput
 from kferry.scorers.readers import read_file
 from kferry.scorers.runtimes import Runtimes, Scores
 from kferry.scorers.runtimes.records import Reply, score_records

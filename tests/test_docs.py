@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from kferry.pipeline.cli import COMMANDS, main
+from kferry.pipeline.cli import main
+from kferry.pipeline.cli.running import COMMANDS
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,5 +1,6 @@
 """A built wheel holds every source file, and works outside the checkout."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,16 +10,19 @@ import zipfile
 import pytest
 
 from tests.conftest import PENGUINS, ROOT
-
-PACKAGES = ("model", "exporters", "scorers", "pipeline")
+from tests.test_architecture import LAYERS
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     source = tmp_path_factory.mktemp("source")
-    for package in PACKAGES:
+    for package in [*LAYERS, "api"]:
         shutil.copytree(ROOT / package, source / package, ignore=shutil.ignore_patterns("__pycache__"))
-    files = {f"kferry/{path.relative_to(source).as_posix()}" for path in source.rglob("*") if path.is_file()}
+    files = {
+        "kferry/" + path.relative_to(source).as_posix().removeprefix("api/")
+        for path in source.rglob("*")
+        if path.is_file()
+    }
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     script = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
@@ -45,3 +49,21 @@ def test_an_install_with_nowhere_to_cache_still_compiles_and_scores(built, tmp_p
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
     assert done.stderr.count("Compiling") == 1
     assert len(list((tmp_path / "run").iterdir())) == 5
+
+
+def test_an_editor_sees_each_option_of_the_installed_package(built, tmp_path):
+    built[0].extractall(tmp_path / "site")
+    (tmp_path / "pyrightconfig.json").write_text('{"extraPaths": ["site"], "include": ["use.py"]}')
+    (tmp_path / "use.py").write_text(
+        "import kferry\n"
+        "run = kferry.train('a.csv', k=3, delimiter=';', max_iter=5)\n"
+        "print(kferry.score(run, 'a.csv', out='b.csv').rows, kferry.KMeans(3), kferry.__version__)\n"
+        "kferry.train('a.csv', delimter=';')\n"
+        "kferry.score(run, 'a.csv', 'b.csv', bad_rows='drop')\n"
+    )
+    command = [sys.executable, "-m", "pyright", "--outputjson", "--pythonpath", sys.executable]
+    found = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True).stdout)["generalDiagnostics"]
+    assert [(each["range"]["start"]["line"], each["rule"]) for each in found] == [
+        (3, "reportCallIssue"),
+        (4, "reportArgumentType"),
+    ]

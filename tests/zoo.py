@@ -10,10 +10,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from kferry.model import Feature, Interval, Model, NumberInput, NumberRules, TextInput, TextRules
+from kferry.model import Feature, Interval, Model, NumberInput, NumberRules, TextInput, TextRules, positional_names
 from kferry.model.expressions import INVALID, MISSING, Lookup, call, choose
 from kferry.model.formulas import portable_log1p, total, unit_length
-from kferry.model.inputs import positional_names
 from kferry.pipeline.verifying.rows import generate_rows
 from tests.runtimes import score_by_definition
 

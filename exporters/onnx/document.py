@@ -6,9 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import GraphProto, TensorProto, helper
 
-from ...model import Model, NumberInput, TextInput, UnsupportedModelError
-from ...model.metadata import METADATA_KEY, dump_metadata
-from ...model.naming import output_name
+from ...model import METADATA_KEY, Model, NumberInput, TextInput, UnsupportedModelError, dump_metadata, output_name
 from .distances import nearest
 from .features import Features, text_codes
 from .graph import DOUBLE, INT64, STRING, Graph, Port

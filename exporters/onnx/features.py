@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from ...model import Model, NumberInput, TextInput
-from ...model import expressions as ex
+from ...model import Model, NumberInput, TextInput, expressions as ex
 from .graph import DOUBLE, Graph, Operand
 from .plan import Recipe, lookup_entries
 

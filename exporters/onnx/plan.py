@@ -9,10 +9,9 @@ comparison swallows both. The graph keeps this rule, and the plan says which ste
 
 import math
 from collections import defaultdict
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
-from ...model import Model
-from ...model import expressions as ex
+from ...model import Model, expressions as ex
 
 _MOST_COMPARED_ENTRIES = 4
 """A lookup with more entries is written as a table, which has a slot for every category."""
@@ -53,7 +52,7 @@ def lookup_entries(step: ex.Lookup) -> tuple[tuple[str, float], ...]:
     return step.table if step.table and step.if_missing == step.otherwise else (("", step.if_missing), *step.table)
 
 
-def _recipe(step: ex.Expression, fatal: set[ex.Expression]) -> Recipe:
+def _recipe(step: ex.Step, fatal: set[ex.Expression]) -> Recipe:
     match step:
         case ex.Reference():
             return Recipe("input", True)
@@ -70,7 +69,7 @@ def _recipe(step: ex.Expression, fatal: set[ex.Expression]) -> Recipe:
             return Recipe("cases", step.may_be_missing, entries=len(entries))
         case ex.Arithmetic(kind) | ex.Choose(_, kind) | ex.Function(kind):
             return _guarded_recipe(kind, step, fatal)
-    raise TypeError(f"unknown expression {step!r}")
+    assert_never(step)
 
 
 def _guarded_recipe(kind: str, step: ex.Expression, fatal: set[ex.Expression]) -> Recipe:

@@ -3,9 +3,7 @@
 import json
 from typing import NamedTuple
 
-from ...model import Model, TextInput
-from ...model.metadata import METADATA_KEY, dump_metadata
-from ...model.naming import output_name
+from ...model import METADATA_KEY, Model, TextInput, dump_metadata, output_name
 from .distances import distance_cells, feature_type, root, total_statements
 from .features import READ_NUMBER, feature_code, is_valid
 from .syntax import (
@@ -21,7 +19,7 @@ from .syntax import (
     record,
 )
 
-__all__ = ["to_pfa"]
+__all__ = ["avro_names", "to_pfa"]
 
 _INVALID_VALUE = {"error": "bad row: a value is invalid for this model", "code": -1}
 _NO_DISTANCE = {"error": "bad row: no center is at a finite distance", "code": -2}

@@ -7,9 +7,9 @@ value on a branch that is not taken has no effect.
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
+from typing import assert_never
 
-from ...model import Model
-from ...model import expressions as ex
+from ...model import Model, expressions as ex
 from .syntax import NULLABLE_DOUBLE, Json, array_of, function, if_else, if_not_null, let
 
 _MAX_INLINE_DEPTH = 8
@@ -68,7 +68,7 @@ def feature_code(model: Model, fields: Mapping[str, str]) -> tuple[list[Json], l
     return statements, [code[result] for result in results]
 
 
-def _step(step: ex.Expression, code: Mapping[ex.Expression, Json], fields: Mapping[str, str]) -> Json:
+def _step(step: ex.Step, code: Mapping[ex.Expression, Json], fields: Mapping[str, str]) -> Json:
     match step:
         case ex.Constant(value):
             return _number(value)
@@ -89,7 +89,7 @@ def _step(step: ex.Expression, code: Mapping[ex.Expression, Json], fields: Mappi
     return result
 
 
-def _operation(step: ex.Expression, operands: list[Json]) -> Json:
+def _operation(step: ex.Arithmetic | ex.Choose | ex.Function, operands: list[Json]) -> Json:
     match step:
         case ex.Arithmetic(symbol):
             return {symbol: operands}
@@ -97,7 +97,7 @@ def _operation(step: ex.Expression, operands: list[Json]) -> Json:
             return if_else({comparison: operands[:2]}, *operands[2:])
         case ex.Function(name):
             return _FUNCTIONS[name](*operands)
-    raise TypeError(f"unknown expression {step!r}")
+    assert_never(step)
 
 
 def _deciding_operands(step: ex.Expression) -> list[ex.Expression]:

@@ -5,9 +5,7 @@ from importlib.metadata import version
 
 from lxml import etree
 
-from ...model import Feature, Model, UnsupportedModelError
-from ...model.metadata import METADATA_KEY, dump_metadata
-from ...model.naming import output_name
+from ...model import METADATA_KEY, Feature, Model, UnsupportedModelError, dump_metadata, output_name
 from .elements import NOT_XML, Element, check_text, element, number
 from .fields import data_field, declare, mining_field
 from .transformations import Transformations, apply, field_ref

@@ -8,8 +8,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from ...model import Input, Interval, Model, NumberInput, NumberRules, TextInput, TextRules
-from ...model import expressions as ex
+from ...model import Input, Interval, Model, NumberInput, NumberRules, TextInput, TextRules, expressions as ex
+from ...model.graph import columns_behind
 from .elements import Element, check_text, element
 
 _INVALID = {"as_is": "asIs", "as_missing": "asMissing", "as_value": "asValue", "return_invalid": "returnInvalid"}
@@ -62,8 +62,7 @@ def _declare_numbers(model: Model, always_used: set[ex.Expression]) -> dict[str,
             candidates.append(column if fits else NumberInput(column.name))
 
     results = (feature.expression for feature in model.features)
-    around_rules = ex.ordered_steps(results, given={column.value for column in candidates})
-    used_raw = {step.column for step in around_rules if isinstance(step, ex.Reference)}
+    used_raw = columns_behind(results, given={column.value for column in candidates})
     return {each.name: NumberInput(each.name) if each.name in used_raw else each for each in candidates}
 
 

@@ -3,10 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import assert_never
 
-from ...model import Feature, NumberInput
-from ...model import expressions as ex
-from ...model.naming import output_name
+from ...model import Feature, NumberInput, expressions as ex, output_name
 from .elements import NOT_XML, Element, element, number
 from .fields import Declarations
 
@@ -60,10 +59,12 @@ class Transformations:
             return _constant(operand.value)
         return field_ref(self.names[operand]) if operand in self.names else self._unnamed.pop(operand)[0]
 
-    def _print(self, step: ex.Expression) -> Element:
+    def _print(self, step: ex.Step) -> Element:
         match step:
             case ex.Constant(value):
                 return _constant(value)
+            case ex.Reference(column):
+                return field_ref(column)
             case ex.Lookup():
                 return _lookup(self._lookups[step])
             case ex.FillMissing(operand, value):
@@ -80,7 +81,7 @@ class Transformations:
                 return self._float32(value)
             case ex.Function(name, arguments):
                 return self._guarded(apply(_FUNCTIONS[name], *map(self._use, arguments)), arguments)
-        raise TypeError(f"unknown expression {step!r}")
+        assert_never(step)
 
     def _guarded(self, printed: Element, operands: Sequence[ex.Expression]) -> Element:
         """Given a missing value, a comparison or function throws in JPMML, and a comparison is false in pypmml."""

@@ -7,11 +7,11 @@ import re
 import sys
 import time
 import unicodedata
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-Advance = Callable[[int, float | None], None]
-"""Takes the rows done so far, and the fraction of the whole if that is known."""
+from ...model import for_shell
+from ..options import Progress
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _QUIET_SECONDS = 1.0
@@ -26,7 +26,7 @@ def printable(text: str) -> str:
 def say(text: str = "", *, stderr: bool = False) -> None:
     stream = sys.stderr if stderr else sys.stdout
     encoding = getattr(stream, "encoding", None) or "utf-8"
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=stderr)
+    print(printable(for_shell(text)).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=stderr)
 
 
 def notice(text: str) -> None:
@@ -61,11 +61,11 @@ def _width(text: str) -> int:
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Advance]:
+def progress(label: str) -> Iterator[Progress]:
     """Progress of a long job: a bar on a terminal, and a line now and then in a log. A short job shows none."""
     on_terminal = sys.stderr.isatty()
     due = time.monotonic() + (_QUIET_SECONDS if on_terminal else _LOG_SECONDS)
-    bar: Advance | None = None
+    bar: Progress | None = None
 
     def advance(rows: int, fraction: float | None) -> None:
         nonlocal due, bar
@@ -83,12 +83,12 @@ def progress(label: str) -> Iterator[Advance]:
 
 
 @contextmanager
-def _bar(label: str) -> Iterator[Advance]:
+def _bar(label: str) -> Iterator[Progress]:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, Progress as Display, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+    with Display(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
         task = display.add_task(printable(label), total=None)
         yield lambda rows, fraction: display.update(
             task, description=f"{printable(label)}: {rows:,} rows", completed=fraction, total=fraction and 1.0

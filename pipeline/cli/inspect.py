@@ -1,9 +1,32 @@
 """kferry inspect"""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import msgspec
+import numpy as np
 from typer import Argument, Option
+
+from ...engine import Floats
+from ...model import DataError, KferryError, Model, TextInput, TrainingRecord, user_path
+from ...reporting import (
+    SUMMARY_FILE,
+    Summary,
+    centers_in_units,
+    counted,
+    feature_notes,
+    formulas,
+    input_kind,
+    measure_text,
+    number,
+    percent,
+    rule_texts,
+    shortened,
+)
+from ...scorers import resolve_model
+from . import console
+from .summary import definitions, grid, heading, print_runs, print_settings, print_summary
 
 
 def inspect(
@@ -17,6 +40,122 @@ def inspect(
       kferry inspect penguins/model.pmml
       kferry inspect penguins --json
     """
-    from .inspection import show
+    path = user_path(model)
+    if path.is_dir() or path.name == SUMMARY_FILE:
+        summary = _read_summary(path / SUMMARY_FILE if path.is_dir() else path)
+        if as_json:
+            _print_json(summary.to_dict())
+        else:
+            print_summary(summary, whole=True)
+    elif as_json:
+        _print_json(_model_facts(resolve_model(path).model))
+    else:
+        _print_model(resolve_model(path).model)
 
-    show(model, as_json)
+
+def _read_summary(path: Path) -> Summary:
+    if not path.is_file():
+        raise DataError(f"{path} does not exist. Give a model file, or a folder that `kferry train` wrote")
+    try:
+        return Summary.from_json(path.read_bytes())
+    except KferryError as error:
+        raise error.within(path) from None
+
+
+def _print_json(facts: dict[str, Any]) -> None:
+    # ASCII is safe in any terminal and any encoding.
+    print(json.dumps(msgspec.json.decode(msgspec.json.encode(facts)), indent=2))
+
+
+def _model_facts(model: Model) -> dict[str, Any]:
+    texts, shared = formulas(model)
+    in_units = centers_in_units(model)
+    return {
+        "producer": model.producer,
+        "fingerprint": model.fingerprint,
+        "k": model.k,
+        "measure": model.measure,
+        "power": model.power if model.measure == "minkowski" else None,
+        "layout": model.layout,
+        "inputs": [
+            {"name": column.name, "type": input_kind(column), "rules": rule_texts(column)}
+            | (
+                {"categories": column.categories, "aliases": dict(column.aliases)}
+                if isinstance(column, TextInput)
+                else {}
+            )
+            for column in model.inputs
+        ],
+        "features": [
+            {"name": feature.name, "formula": text, "weight": float(feature.weight), "compare": feature.compare}
+            for feature, text in zip(model.features, texts, strict=True)
+        ],
+        "steps": shared,
+        "clusters": [
+            {
+                "id": model.ids[place],
+                "name": model.names[place] if model.names else None,
+                "size": model.training.sizes[place] if model.training else None,
+                "center": {name: float(centers[place]) for name, centers in in_units.items()},
+                "scaled_center": model.centers[place].tolist(),
+            }
+            for place in range(model.k)
+        ],
+        "training": model.training,
+    }
+
+
+def _print_model(model: Model) -> None:
+    sizes = f"{counted(model.k, 'cluster')}, {counted(len(model.inputs), 'input')}"
+    by_position = ", taken by position" if model.layout == "positional" else ""
+    definitions(
+        [
+            ("Model", f"{sizes}{by_position}, {counted(len(model.features), 'feature')}"),
+            ("Distance", measure_text(model)),
+            ("Producer", model.producer),
+            ("Fingerprint", model.fingerprint),
+        ]
+    )
+    heading("Inputs")
+    definitions((column.name, "; ".join([input_kind(column), *rule_texts(column)])) for column in model.inputs)
+
+    heading("Preparation")
+    texts, shared = formulas(model)
+    described = [
+        "; ".join([text, *feature_notes(feature)]) for feature, text in zip(model.features, texts, strict=True)
+    ]
+    names = [feature.name for feature in model.features]
+    definitions(zip(names, described, strict=True))
+    definitions(shared.items(), " = ")
+
+    labels = [f"{each} {model.names[place]}" if model.names else str(each) for place, each in enumerate(model.ids)]
+    heading("Centers, on the clustering scale")
+    _print_centers("feature", labels, names, model.centers.T)
+    in_units, printed = centers_in_units(model), set(map(tuple, model.centers.T))
+    if not printed.issuperset(map(tuple, in_units.values())):
+        heading("Centers, taken back to original units")
+        _print_centers("column", labels, list(in_units), np.array(list(in_units.values())))
+    if model.training:
+        _print_record(model.training, labels)
+
+
+def _print_centers(corner: str, labels: list[str], names: list[str], rows: Floats) -> None:
+    # Enough decimals to tell the clusters apart, also far from zero.
+    spreads = np.minimum(np.abs(rows).max(axis=1) / 2, 10 * np.ptp(rows, axis=1))
+    grid(corner, labels, names, lambda row, place: number(rows[row, place], spreads[row]))
+
+
+def _print_record(record: TrainingRecord, labels: list[str]) -> None:
+    heading(
+        f"Trained on {counted(record.rows, 'row')}, {'converged' if record.converged else 'not converged'}: "
+        f"WCSS {number(record.wcss)}, average distance {number(record.average_distance)}"
+    )
+    console.table(
+        ["cluster", "rows", "share", "flagged beyond"],
+        [
+            (shortened(label, 40), f"{size:,}", percent(size / max(record.rows, 1)), number(reach))
+            for label, size, reach in zip(labels, record.sizes, record.reach, strict=True)
+        ],
+    )
+    print_settings(record.settings, record.notes)
+    print_runs(record.runs)

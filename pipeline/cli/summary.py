@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ...model import RunRecord
-from ..diagnostics import Cluster, Summary
-from ..diagnostics.formats import NO_VALUE, counted, listed, number, percent, score, setting_texts, shortened
+from ...reporting import NO_VALUE, Cluster, Summary, counted, listed, number, percent, score, setting_texts, shortened
 from . import console
 
 WIDTH = 80

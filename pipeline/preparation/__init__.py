@@ -1,9 +1,15 @@
 """From a table or an array to checked blocks of rows, and the features that a model derives from them."""
 
-from .arrays import array_rows, as_array
-from .features import Preparation, prepare
-from .options import PreparationOptions
-from .rows import TrainingRows
-from .tables import table_rows
+from typing import TYPE_CHECKING
 
-__all__ = ["Preparation", "PreparationOptions", "TrainingRows", "array_rows", "as_array", "prepare", "table_rows"]
+from ...model import public_names
+
+if TYPE_CHECKING:
+    from .arrays import array_rows, as_array
+    from .features import Preparation, prepare
+    from .options import PreparationOptions
+    from .rows import RawPart, TrainingRows
+    from .tables import table_rows
+    from .validity import row_weights
+else:
+    __all__, __getattr__, __dir__ = public_names(__name__)

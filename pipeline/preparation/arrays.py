@@ -1,17 +1,16 @@
 """Rows from a 2-D array. Every column is kept, and one of float64 is never copied."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ...model import DataError, Input, NumberInput, TextInput, UsageError
-from ...model.inputs import positional_names
-from ...scorers.engine.definition import Floats
-from ...scorers.problems import first_error, row_in_memory
-from ..datasets import Block, MemoryDataset, array_dataset
+from ...clustering.datasets import Block, MemoryDataset, array_dataset
+from ...engine import Floats
+from ...model import DataError, Input, NumberInput, TextInput, UsageError, option, positional_names
+from ...scorers import first_error, row_in_memory
 from .options import PreparationOptions
 from .rows import TrainingRows
 from .validity import are_in_range, check_weights, range_problems
@@ -35,19 +34,20 @@ def as_array(data: Any) -> Floats | None:
     return values
 
 
-def array_rows(values: Floats, weights: Any, options: PreparationOptions, threads: int) -> TrainingRows:
-    """`weights` holds one for each row, or is None."""
+def array_rows(values: Floats, options: PreparationOptions, threads: int) -> TrainingRows:
     names = positional_names(values.shape[1])
-    for option in ("--columns", "--exclude", "--categorical", "--weight"):
-        if options.named_columns[option]:
-            raise UsageError(f"{option} needs named columns, and an array has none. Slice the array, or pass a table")
+    for keyword in ("columns", "exclude", "categorical", "weight"):
+        if options.named_columns[keyword]:
+            raise UsageError(
+                f"{option(keyword)} needs named columns, and an array has none. Slice the array, or pass a table"
+            )
     options = options.for_columns(names)
     _check_values(values, names, options.log)
-    whole = _ArrayPart(values, None if weights is None else _checked_weights(weights, len(values)))
+    whole = _ArrayPart(values, None if options.weight is None else _checked_weights(options.weight, len(values)))
     return TrainingRows(
         inputs=[NumberInput(name) for name in names],
         blocks=array_dataset(values, whole.weights, threads),
-        options=options,
+        options=replace(options, weight=None),
         columns=names,
         raw=MemoryDataset(range(0, len(values), whole.step), threads),
         open_part=whole.cut,

@@ -5,16 +5,15 @@ from collections import Counter
 from collections.abc import Collection, Container
 from dataclasses import dataclass
 
-from ...model import TextInput
-from ...model.inputs import boolean_aliases
-from ...scorers.values import tidy
+from ...model import TextInput, boolean_aliases
+from ...tables import tidy
 from .profiles import Words
 
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(?:\.0+)?")
 
 
 @dataclass(frozen=True)
-class Categories:
+class CategoryCounts:
     """Every category of one column."""
 
     rows: Counter[str]
@@ -32,7 +31,7 @@ class Categories:
         return sum(list(self.shares.values())[:most])
 
 
-def categories_of(words: Words, missing: Container[str]) -> Categories | None:
+def categories_of(words: Words, missing: Container[str]) -> CategoryCounts | None:
     """None if there were too many spellings to count."""
     if words.rows is None:
         return None
@@ -48,7 +47,7 @@ def categories_of(words: Words, missing: Container[str]) -> Categories | None:
     total = masses.total()
     ranked = sorted(masses, key=lambda category: (-masses[category], category))
     aliases = {spelling: category for spelling, category in meanings.items() if spelling != category}
-    return Categories(rows, {category: masses[category] / total for category in ranked}, aliases)
+    return CategoryCounts(rows, {category: masses[category] / total for category in ranked}, aliases)
 
 
 def _standard_spellings(texts: Collection[str]) -> dict[str, str]:

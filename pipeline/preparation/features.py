@@ -7,11 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from ...model import DataError, Feature, Input, TextInput
+from ...clustering.datasets import Block
+from ...engine import BAD_ROW, LARGEST, Engine
+from ...model import DataError, Feature, Input, TextInput, option
 from ...model.formulas import unit_length
-from ...scorers.engine import BAD_ROW, Engine
-from ..datasets import Block
-from ..sums import LARGEST
 from .options import Scaling
 from .rows import RawPart, TrainingRows
 from .statistics import NumberColumn, describe_numbers, feature_engine
@@ -43,13 +42,15 @@ def prepare(rows: TrainingRows, seed: int, *, cosine: bool) -> Preparation:
     numbers, options = describe_numbers(rows, seed), rows.options
     columns: list[_Prepared] = []
     for column in rows.inputs:
-        weight = float(options.column_weight.get(column.name, 1.0))
+        weight = options.column_weights.get(column.name, 1.0)
         if isinstance(column, TextInput):
             columns.append(_one_hot(column, [rows.shares[column.name][each] for each in column.categories], weight))
         else:
             columns.append(_scaled(numbers[column.name], options.scale, weight))
     if 0 < max(column.width for column in columns) < 1 / LARGEST:
-        raise DataError("the values differ so little that their squared distances are all 0. Use --scale zscore")
+        raise DataError(
+            f"the values differ so little that their squared distances are all 0. Use {option('scale', 'zscore')}"
+        )
 
     features = _named_apart([feature for column in columns for feature in column.features])
     if cosine:
@@ -71,7 +72,10 @@ def _scaled(column: NumberColumn, scale: Scaling, weight: float) -> _Prepared:
     name, (origin, unit) = column.input.name, _origin_and_unit(column, scale)
     low, high = ((each - origin) / unit * weight for each in (column.low, column.high))
     if max(-low, high) >= LARGEST:
-        raise DataError(f"column {name!r} passes {LARGEST:g} once scaled. Use --scale zscore, or less --column-weight")
+        raise DataError(
+            f"column {name!r} passes {LARGEST:g} once scaled. "
+            f"Use {option('scale', 'zscore')}, or less {option('column_weight')}"
+        )
     feature = Feature(name, (column.value - origin) / unit * weight)
     return _Prepared(column.input, [feature], high - low, (column.std / unit * weight) ** 2)
 
@@ -109,7 +113,11 @@ def _dominance_warnings(columns: Sequence[_Prepared], scale: Scaling) -> Iterato
     largest = max(varying, key=lambda column: column.variance)
     share = 1 / math.fsum(column.variance / largest.variance for column in varying)
     if share > (0.9 if len(varying) < 4 else 0.75):
-        remedy = "--column-weight" if scale == "zscore" else "--scale zscore, --log or --column-weight"
+        remedy = (
+            "column_weight"
+            if scale == "zscore"
+            else f"{option('scale', 'zscore')}, {option('log')} or {option('column_weight')}"
+        )
         yield (
             f"column {largest.input.name!r} dominates the distance, with {share:.1%} of all variance, so the other "
             f"columns hardly count. If that is not meant, see {remedy}"
@@ -127,8 +135,8 @@ def _count_bad_rows(engine: Engine, block: Block) -> int:
 
 def _raise_for_zero_row(engine: Engine, scale: Scaling, part: RawPart) -> int:
     if (bad := np.flatnonzero(engine.positions(part.block().values) == BAD_ROW)).size:
-        cause = "" if scale == "none" else f" once its gaps are filled and --scale {scale} is applied"
-        remedy = "choose another --distance" + ("" if scale == "none" else " or --scale")
+        cause = "" if scale == "none" else f" once its gaps are filled and {option('scale', scale)} is applied"
+        remedy = f"choose another {option('distance')}" + ("" if scale == "none" else f" or {option('scale')}")
         raise DataError(
             f"{part.locate(int(bad[0]))}: the row is all zeros{cause}, so it has no direction for the cosine "
             f"distance. Remove the row, or {remedy}"

@@ -14,8 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...scorers.values import Reading, category_text, parse_numbers
-from ..tables import Batch
+from ...tables import Batch, Notation, category_text, parse_numbers
 from .validity import row_weights
 
 DeclaredKind = Literal["number", "category", "date", "nested"]
@@ -127,23 +126,23 @@ class Profiler:
         frame, weights = batch.frame, row_weights(batch, self.weight)
         if weights is not None and not weights.all():
             frame, weights = frame.filter(weights > 0), weights[weights > 0]
-        columns = {name: self._column(frame.get_column(name), batch.reading, weights) for name in self.limits}
-        missing = frozenset(batch.reading.missing), frozenset(batch.reading.missing_codes.tolist())
+        columns = {name: self._column(frame.get_column(name), batch.notation, weights) for name in self.limits}
+        missing = frozenset(batch.notation.missing), frozenset(batch.notation.missing_codes.tolist())
         return TableProfile(len(frame), len(batch.frame) - len(frame), batch.blank_rows, *missing, columns)
 
-    def _column(self, series: pl.Series, reading: Reading, weights: NDArray[np.float64] | None) -> ColumnProfile:
+    def _column(self, series: pl.Series, notation: Notation, weights: NDArray[np.float64] | None) -> ColumnProfile:
         kind, limit = _declared_kind(series.dtype), self.limits[series.name]
         declared: frozenset[DeclaredKind] = frozenset([kind] if kind else [])
         if kind == "category" or (series.name in self.categorical and kind != "nested"):
             return ColumnProfile(frozenset(["category"]), Numbers(), _words(category_text(series), weights, limit))
         if kind == "number":
-            values = parse_numbers(series, reading)
+            values = parse_numbers(series, notation)
             return ColumnProfile(declared, _numbers(values[~np.isnan(values)], series), Words(limit))
         if kind is not None:
             return ColumnProfile(declared, Numbers(), Words(limit))
 
         text = category_text(series)
-        values = _numbers_among(text, reading)
+        values = _numbers_among(text, notation)
         found = np.isfinite(values)
         others = np.flatnonzero(~found)
         words = _words(text.gather(others), None if weights is None else weights[others], limit)
@@ -160,14 +159,14 @@ def _declared_kind(dtype: pl.DataType) -> DeclaredKind | None:
     return "nested" if dtype.is_nested() or dtype == pl.Binary else None
 
 
-def _numbers_among(text: pl.Series, reading: Reading) -> NDArray[np.float64]:
+def _numbers_among(text: pl.Series, notation: Notation) -> NDArray[np.float64]:
     """The number that each text spells, and something not finite for the rest."""
     if not text.head(3).str.contains(_NEVER_IN_A_NUMBER).all():
-        return parse_numbers(text, reading)
+        return parse_numbers(text, notation)
     # The same result, but sooner for a column of words: failing to parse is slow.
     possible = (~text.str.contains(_NEVER_IN_A_NUMBER)).arg_true()
     values = np.full(len(text), np.nan)
-    values[possible.to_numpy()] = parse_numbers(text.gather(possible), reading)
+    values[possible.to_numpy()] = parse_numbers(text.gather(possible), notation)
     return values
 
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
 
+from ...clustering.datasets import Block, Dataset, Total
+from ...engine import Floats
 from ...model import Input
-from ...scorers.engine.definition import Floats
-from ..datasets import Block, Dataset
-from ..datasets.dataset import Total
 from .options import PreparationOptions
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...scorers.values import MISSING_NUMBERS, Reading, parse_numbers
-from .categories import Categories
+from ...tables import MISSING_NUMBERS, Notation, parse_numbers
+from .categories import CategoryCounts
 from .profiles import ColumnProfile, Numbers, Words
 
 CONSTANT = "constant"
@@ -89,7 +89,7 @@ def _has_unit(spelling: str) -> bool:
 
 def _have_other_marks(spellings: list[str]) -> NDArray[np.bool_]:
     texts = pl.Series(spellings, dtype=pl.String)
-    return np.isfinite(parse_numbers(texts, Reading(","))) | np.isfinite(parse_numbers(texts, Reading(".")))
+    return np.isfinite(parse_numbers(texts, Notation(","))) | np.isfinite(parse_numbers(texts, Notation(".")))
 
 
 def fault_of_numbers(name: str, numbers: Numbers, rows: int) -> str | None:
@@ -119,7 +119,7 @@ def fault_of_numbers(name: str, numbers: Numbers, rows: int) -> str | None:
     return None
 
 
-def fault_of_categories(name: str, categories: Categories, rows: int, most: int) -> str | None:
+def fault_of_categories(name: str, categories: CategoryCounts, rows: int, most: int) -> str | None:
     """Why a column of categories is better left out, if it is. A model would keep the `most` common."""
     distinct, present = len(categories.rows), categories.rows.total()
     if distinct == 1 and present == rows:
@@ -145,7 +145,7 @@ def fault_of_uncounted(words: Words) -> str:
     return f"ids or free text: over {words.limit:,} different values"
 
 
-def holds_dates(column: ColumnProfile, categories: Categories | None) -> bool:
+def holds_dates(column: ColumnProfile, categories: CategoryCounts | None) -> bool:
     if "date" in column.declared:
         return True
     if categories is None:

@@ -7,14 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from ...model import DataError, Feature, Input, Model, NumberInput
+from ...clustering import Sample, draw_sample, weighted_quantile
+from ...clustering.datasets import Block
+from ...engine import Engine, Floats
+from ...engine.sums import Moments, Sums
+from ...model import DataError, Feature, Input, Model, NumberInput, option
 from ...model.expressions import Expression
 from ...model.formulas import portable_log1p
-from ...scorers.engine import Engine
-from ...scorers.engine.definition import Floats
-from ..clustering.sampling import Sample, draw_sample, weighted_quantile
-from ..datasets import Block
-from ..sums import Moments, Sums
 from .rows import TrainingRows
 
 _SMALLEST_PLAIN = 2.0**-100
@@ -67,7 +66,9 @@ def _imputed_columns(rows: TrainingRows, for_medians: Sample | None) -> Iterator
     try:
         tally = rows.blocks.reduce(_tally_inputs)
     except OverflowError:
-        raise DataError("a squared value overflows once weighted. Use smaller units, or a smaller --weight") from None
+        raise DataError(
+            f"a squared value overflows once weighted. Use smaller units, or a smaller {option('weight')}"
+        ) from None
     moments = tally.moments
     shares_present = moments.weight()[0] / tally.all_rows.weight()[0]
     # Only an array can have a column with no values. It is filled with 0.
@@ -105,22 +106,22 @@ def _measured(columns: Sequence[NumberColumn], inputs: Sequence[Input], rows: Tr
 
 
 @dataclass(frozen=True)
-class _Tally:
+class _ColumnTally:
     moments: Moments
     all_rows: Sums
     """Only its weight matters."""
     low: Floats
     high: Floats
 
-    def __add__(self, other: "_Tally") -> "_Tally":
+    def __add__(self, other: "_ColumnTally") -> "_ColumnTally":
         extremes = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
-        return _Tally(self.moments + other.moments, self.all_rows + other.all_rows, *extremes)
+        return _ColumnTally(self.moments + other.moments, self.all_rows + other.all_rows, *extremes)
 
 
-def _tally_inputs(block: Block) -> _Tally:
+def _tally_inputs(block: Block) -> _ColumnTally:
     values, weights = block.values, block.weights
     counted = values if weights is None or weights.all() else values[weights > 0]
-    return _Tally(
+    return _ColumnTally(
         Moments.of(values, weights=weights),
         Sums.of(np.zeros((len(values), 1)), weights=weights),
         _extreme(np.fmin, counted),
@@ -128,7 +129,7 @@ def _tally_inputs(block: Block) -> _Tally:
     )
 
 
-def _tally_features(engine: Engine, block: Block) -> _Tally:
+def _tally_features(engine: Engine, block: Block) -> _ColumnTally:
     return _tally_inputs(Block(engine.features(block.values), block.weights))
 
 

@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ...model import DataError, Input, NumberInput, NumberRules
-from ...scorers.binding import Binder, listed
-from ...scorers.engine.definition import Floats
-from ...scorers.problems import first_error
-from ..datasets import Block, Source
-from ..tables import Batch
+from ...clustering.datasets import Block, TableSource
+from ...engine import Floats
+from ...model import DataError, Input, NumberInput, NumberRules, for_shell, option, quoted
+from ...scorers import Binder, first_error
+from ...tables import Batch
 from . import selection
-from .categories import Categories, categories_of
+from .categories import CategoryCounts, categories_of
 from .options import PreparationOptions
 from .profiles import ColumnProfile, Profiler, TableProfile
 from .rows import TrainingRows
@@ -26,7 +25,7 @@ MOST_SPELLINGS_ASKED = 200_000
 
 @contextmanager
 def table_rows(
-    source: Source[Batch], options: PreparationOptions, notify: Callable[[str], None]
+    source: TableSource[Batch], options: PreparationOptions, notify: Callable[[str], None]
 ) -> Iterator[TrainingRows]:
     """The rows, kept for many passes until the context ends."""
     options = options.for_columns(source.columns)
@@ -40,7 +39,7 @@ def table_rows(
     columns = {name: _judge(name, column, profile, options) for name, column in profile.columns.items()}
     kept = _kept(columns, options, source.name)
     reasons = {name: column.fault for name, column in columns.items() if name not in kept and column.fault}
-    reasons |= dict.fromkeys(options.exclude, "named in --exclude")
+    reasons |= dict.fromkeys(options.exclude, for_shell(f"named in {option('exclude')}"))
     texts = {name: categories for name in kept if (categories := columns[name].categories)}
     # A code such as -999 goes into the model, or scoring would take it for a measurement.
     rules = NumberRules(missing_values=tuple(sorted(profile.missing_codes)))
@@ -49,7 +48,7 @@ def table_rows(
         for name in kept
     ]
 
-    open_part = partial(_TablePart, Binder(inputs), options)
+    open_part = partial(_RawBatch, Binder(inputs), options)
     size = 8 * (profile.rows + profile.weightless_rows) * len(options.with_weight(kept))
     numbers = [name for name in kept if name not in texts]
     with source.narrowed(options.with_weight(kept), numbers).bound(partial(_block_of, open_part), size) as blocks:
@@ -66,12 +65,12 @@ def table_rows(
         )
 
 
-def _profile(source: Source[Batch], options: PreparationOptions) -> TableProfile:
+def _profile(source: TableSource[Batch], options: PreparationOptions) -> TableProfile:
     def count(limits: dict[str, int], categorical: Iterable[str]) -> TableProfile:
-        job = Profiler(limits, frozenset(categorical), options.weight)
+        job = Profiler(limits, frozenset(categorical), options.weight_column)
         return source.narrowed(options.with_weight(limits)).reduce(job)
 
-    asked, passed_over = options.asked_for, {*options.exclude, options.weight}
+    asked, passed_over = options.asked_for, {*options.exclude, options.weight_column}
     names = [name for name in options.columns or source.columns if name not in passed_over]
     limits = {name: MOST_SPELLINGS_ASKED if name in asked else MOST_SPELLINGS for name in names}
     profile = count(limits, options.categorical)
@@ -97,7 +96,7 @@ def _profile(source: Source[Batch], options: PreparationOptions) -> TableProfile
 class _Verdict:
     fault: str | None
     """Why the column is left out, unless it is asked for."""
-    categories: Categories | None = None
+    categories: CategoryCounts | None = None
     """None for numbers."""
     obstacle: str | None = field(default=None, kw_only=True)
     """Why it cannot be clustered even then."""
@@ -115,14 +114,18 @@ def _judge(name: str, column: ColumnProfile, table: TableProfile, options: Prepa
 
     categories = categories_of(column.words, table.missing)
     if not categorical and selection.holds_dates(column, categories):
-        return _Verdict(selection.DATES, obstacle="holds dates or times. Make numbers of them, or use --categorical")
+        return _Verdict(
+            selection.DATES, obstacle=f"holds dates or times. Make numbers of them, or use {option('categorical')}"
+        )
     if categories is None:
         obstacle = f"has over {column.words.limit:,} different values, too many for categories. Group them first"
         return _Verdict(selection.fault_of_uncounted(column.words), obstacle=obstacle)
     if not categories.rows:
         return empty
     if name in options.log:
-        raise DataError(f"--log needs numbers, but column {name!r} holds text, such as {min(categories.rows)[:60]!r}")
+        raise DataError(
+            f"{option('log')} needs numbers, but column {name!r} holds text, such as {min(categories.rows)[:60]!r}"
+        )
     return _Verdict(selection.fault_of_categories(name, categories, table.rows, options.max_categories), categories)
 
 
@@ -136,45 +139,50 @@ def _kept(columns: dict[str, _Verdict], options: PreparationOptions, table: str)
     if not kept and (len(columns) == 1 or {each.fault for each in columns.values()} == {selection.CONSTANT}):
         kept = [name for name, column in columns.items() if not column.obstacle]
     if not kept:
-        faults = listed([f"{name}: {column.fault}" for name, column in columns.items()]) or "all are excluded"
-        raise DataError(f"{table} has no column to cluster ({faults}). Name some with --columns")
+        faults = quoted([f"{name}: {column.fault}" for name, column in columns.items()]) or "all are excluded"
+        raise DataError(f"{table} has no column to cluster ({faults}). Name some with {option('columns')}")
     return kept
 
 
-def _rare_category_warnings(texts: dict[str, Categories], most: int) -> Iterator[str]:
+def _rare_category_warnings(texts: dict[str, CategoryCounts], most: int) -> Iterator[str]:
     for name, categories in texts.items():
         if len(categories.rows) > most:
             yield (
                 f"column {name!r} has {len(categories.rows):,} categories. All but the {most} most common count as "
-                f"unseen, which is {1 - categories.coverage(most):.1%} of its values. --max-categories keeps more"
+                f"unseen, which is {1 - categories.coverage(most):.1%} of its values. "
+                f"{option('max_categories')} keeps more"
             )
 
 
 @dataclass(frozen=True)
-class _TablePart:
+class _RawBatch:
     binder: Binder
     options: PreparationOptions
     batch: Batch
 
     def block(self) -> Block:
-        bound = self.binder.bind(self.batch.frame, self.batch.reading)
+        bound = self.binder.bind(self.batch.frame, self.batch.notation)
         problems = list(bound.problems)
         for column, values, source in zip(self.binder.inputs, bound.columns, bound.sources, strict=True):
             logged = column.name in self.options.log
             if isinstance(column, NumberInput) and not are_in_range(values, logged):
                 problems.extend(range_problems(values, source, logged))
         if problems:
-            is_unreadable = min(problems, key=lambda each: each.rows[0]).reason.startswith("is not a number")
-            ways_out = "name it in --missing, or the column in --categorical or --exclude" if is_unreadable else ""
-            raise first_error(problems, self.locate, ways_out)
-        return Block(bound.matrix(), row_weights(self.batch, self.options.weight))
+            is_unreadable = min(problems, key=lambda each: each.rows[0]).unreadable
+            other_remedy = (
+                f"name it in {option('missing')}, or the column in {option('categorical')} or {option('exclude')}"
+                if is_unreadable
+                else ""
+            )
+            raise first_error(problems, self.locate, other_remedy)
+        return Block(bound.matrix(), row_weights(self.batch, self.options.weight_column))
 
     def locate(self, row: int) -> str:
         return self.batch.locate(row)
 
     def read(self, inputs: Sequence[Input], columns: Sequence[str]) -> list[Floats]:
-        return Binder(inputs, columns).bind(self.batch.frame, self.batch.reading).columns
+        return Binder(inputs, columns).bind(self.batch.frame, self.batch.notation).columns
 
 
-def _block_of(open_part: Callable[[Batch], _TablePart], batch: Batch) -> Block:
+def _block_of(open_part: Callable[[Batch], _RawBatch], batch: Batch) -> Block:
     return open_part(batch).block()

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from ...model import NumberInput
-from ...scorers.binding import Binder
-from ...scorers.engine.definition import Floats
-from ...scorers.problems import Locate, Problem, first_error
-from ..sums import LARGEST
-from ..tables import Batch
+from ...engine import LARGEST, Floats
+from ...model import NumberInput, option
+from ...scorers import Binder, Locate, Problem, first_error
+from ...tables import Batch
 
 
 def are_in_range(values: Floats, logged: bool) -> bool:
@@ -24,7 +22,7 @@ def range_problems(values: Floats, source: pl.Series, logged: bool) -> Iterator[
     if (rows := np.flatnonzero(np.abs(values) >= LARGEST)).size:
         yield Problem(rows, f"is too large to cluster: the limit is {LARGEST:g}", source)
     if logged and (rows := np.flatnonzero(values <= -1)).size:
-        yield Problem(rows, "has no logarithm: --log takes ln(1 + x), so x must be above -1", source)
+        yield Problem(rows, f"has no logarithm: {option('log')} takes ln(1 + x), so x must be above -1", source)
 
 
 def check_weights(weights: Floats, source: pl.Series, locate: Locate) -> None:
@@ -35,6 +33,6 @@ def check_weights(weights: Floats, source: pl.Series, locate: Locate) -> None:
 def row_weights(batch: Batch, column: str | None) -> Floats | None:
     if column is None:
         return None
-    bound = Binder([NumberInput(column)]).bind(batch.frame, batch.reading).check(batch.locate)
+    bound = Binder([NumberInput(column)]).bind(batch.frame, batch.notation).check(batch.locate)
     check_weights(bound.columns[0], bound.sources[0], batch.locate)
     return bound.columns[0]

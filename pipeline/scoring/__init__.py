@@ -1,6 +1,11 @@
 """The scoring job: from a model file and a table to a scored table and a summary."""
 
-from .job import score
-from .summary import DriftError, ScoringSummary
+from typing import TYPE_CHECKING
 
-__all__ = ["DriftError", "ScoringSummary", "score"]
+from ...model import public_names
+
+if TYPE_CHECKING:
+    from .job import ScoringJob, score
+    from .summary import DriftError as DriftError, ScoringSummary as ScoringSummary
+else:
+    __all__, __getattr__, __dir__ = public_names(__name__)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...engine import Floats
 from ...model import ColumnBaseline, Model, TextInput, TrainingRecord
-from ...scorers.engine.definition import Floats
-from ...scorers.tally import Tally, TextTally
+from ...scorers import ScoringTally, TextTally
 
 CLEAR_DRIFT = 0.5
 LEAST_ROWS = 5
@@ -33,13 +33,13 @@ class Sign:
     description: str
 
 
-def drift_signs(model: Model, tally: Tally) -> list[Sign]:
+def drift_signs(model: Model, tally: ScoringTally) -> list[Sign]:
     """The changes that chance does not explain, largest first."""
     signs = _signs(model, model.training, tally) if model.training else ()
     return sorted((sign for sign in signs if sign.score > 0), key=lambda sign: -sign.score)
 
 
-def _signs(model: Model, training: TrainingRecord, tally: Tally) -> Iterator[Sign]:
+def _signs(model: Model, training: TrainingRecord, tally: ScoringTally) -> Iterator[Sign]:
     rows, trained = tally.scored, training.rows
     score = _share_shift([tally.bad, rows], [0, 1], trained)
     yield Sign(score, None, f"{tally.bad / max(tally.rows, 1):.1%} of the rows cannot be scored")

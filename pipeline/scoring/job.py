@@ -1,128 +1,97 @@
-"""The `score` function: checks the options, runs the job here or on Spark, and judges drift."""
+"""The `score` function: runs the job here or on Spark, and judges drift."""
 
 import os
-import warnings
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated
 
-from ...model import KferryWarning, Model, UsageError
-from ...model.files import check_output, staged_file, user_path
-from ...scorers.binding import Binder
-from ...scorers.engine import Engine
-from ...scorers.engine.threads import thread_count
-from ...scorers.outputs import BadRows, ScoreOptions
-from ...scorers.readers import ModelSource, read_model
-from ...scorers.scorer import Scorer, model_file
-from ...scorers.step import ScoringStep
-from ..spark import uses_spark
-from ..tables import TableOptions, open_table
-from .local import LocalJob, Progress
+from ...engine import Engine, thread_count
+from ...model import FORMATS, UsageError, check_output, option, staged_file, user_path, warn
+from ...model.options import AMOUNT, Form, takes
+from ...scorers import Binder, ScoreOptions, ScoringStep, resolve_model
+from ...tables import TableOptions, open_table
+from ..options import ColumnOptions, EngineOptions, ModelAndData, OutputOptions, ProgressOptions
+from .local import LocalJob
 from .summary import DriftError, ScoringSummary
 
-PathName = str | os.PathLike[str]
+_RUNTIMES = [each.runtime for each in FORMATS.values() if each.runtime]
 
 
-def score(
-    model: ModelSource | Model | Scorer,
-    data: Any,
-    out: PathName,
-    *,
-    columns: Sequence[str] | None = None,
-    bad_rows: BadRows = "stop",
-    all_distances: bool = False,
-    explain: bool = False,
-    prefix: str = "",
-    summary: PathName | None = None,
-    max_drift: float | None = None,
-    runtime: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    delimiter: str | None = None,
-    sheet: str | int | None = None,
-    missing: Sequence[str] | None = None,
-    threads: int | None = None,
-    engine: Literal["local", "spark"] = "local",
-    master: str | None = None,
-    spark_conf: Mapping[str, str] | None = None,
-    overwrite: bool = False,
-    progress: Progress | None = None,
-    notify: Callable[[str], None] = lambda _: None,
-) -> ScoringSummary:
-    """Write each row of `data`, a path or a table in memory, to `out` with its cluster. Options are as in the CLI.
+@dataclass(frozen=True, eq=False)
+class ScoringJob(
+    ModelAndData, ColumnOptions, ScoreOptions, OutputOptions, TableOptions, EngineOptions, ProgressOptions
+):
+    out: Annotated[str | os.PathLike[str], Form("FILE")]
+    """The scored table, in the format of its extension. - prints CSV."""
+    _: KW_ONLY
+    summary: Annotated[str | os.PathLike[str] | None, Form("FILE")] = None
+    """Also write the closing summary to this file, as JSON."""
+    max_drift: Annotated[float | None, AMOUNT] = None
+    """Fail, and write no table, if drift is above this. Above 0.5 is clear drift.
 
-    `progress` is called with the rows done and the fraction that they make. Past `max_drift`, `out` is left as it
-    was, the summary is written, and `DriftError` is raised.
+    The summary is still written, and `DriftError` is raised.
     """
-    options = ScoreOptions(bad_rows, all_distances, explain, prefix)
-    threads = thread_count(threads)
-    if not isinstance(model, Model | Scorer):
-        model = model_file(model)
-    inputs = [Path(model)] if isinstance(model, str | os.PathLike) else []
-    if isinstance(model, Scorer):
-        model, columns = model.model, columns or model.columns
+    runtime: Annotated[str | None, Form("|".join(_RUNTIMES))] = None
+    """Run the model file in this outside runtime, not in kferry's."""
 
-    on_spark = uses_spark(data, engine, master, spark_conf)
+
+@takes(ScoringJob)
+def score(job: ScoringJob) -> ScoringSummary:
+    """Write each row of a table with its cluster. Returns the closing summary."""
+    given, threads, runtime = resolve_model(job.model), thread_count(job.threads), "kferry"
+    model, options, on_spark = given.model, ScoreOptions.of(job), job.uses_spark(job.data)
+    if job.max_drift is not None and model.training is None:
+        raise UsageError(
+            f"{option('max_drift')} needs a model that kferry trained. This one says nothing of its training rows"
+        )
+    binder = Binder.of(model, job.columns or given.columns)
+    expected = () if binder.positional else binder.wanted
 
     with ExitStack() as stack:
-        outside = None
-        if runtime is not None:
-            if isinstance(model, Model) or all_distances or explain or on_spark:
-                raise UsageError("--runtime needs a model file, and no --all-distances, --explain or Spark")
+        # Each batch has a thread of its own, from parsing to scoring.
+        make_step = partial(ScoringStep, Engine(model, 1))
+        if job.runtime is not None:
+            if given.file is None or job.all_distances or job.explain or on_spark:
+                raise UsageError(
+                    f"{option('runtime')} needs a model file, and no {option('all_distances')}, "
+                    f"{option('explain')} or Spark"
+                )
             from ...scorers.runtimes import open_runtime
-
-            outside = stack.enter_context(open_runtime(model, runtime))
-            model, threads, runtime = outside.model, 1, f"{outside.name} {outside.version}"
-        elif not isinstance(model, Model):
-            model = read_model(model)
-        _check_max_drift(model, max_drift)
-        binder = Binder.of(model, columns)
-        expected = () if binder.positional else binder.wanted
-        table_options = TableOptions(encoding, decimal, delimiter, sheet, missing).as_in_training(model)
-
-        if on_spark:
-            from ..spark.scoring import open_spark_job
-
-            job = stack.enter_context(open_spark_job(data, table_options, master, spark_conf, notify, expected))
-        else:
-            job = LocalJob(open_table(data, table_options, expected), threads, progress)
-        summary_path = _summary_path(summary, out, overwrite, [*inputs, *job.paths])
-        if outside is None:
-            # Each batch has a thread of its own, from parsing to scoring.
-            step = ScoringStep(Engine(model, 1), binder, options, set(job.columns))
-        else:
             from .outside import RuntimeStep
 
-            step = RuntimeStep(outside, binder, options, set(job.columns))
+            file = next((each for each in given.files() if FORMATS[each.format].runtime == job.runtime), given.file)
+            outside = stack.enter_context(open_runtime(file, job.runtime))
+            make_step, threads, runtime = partial(RuntimeStep, outside), 1, f"{outside.name} {outside.version}"
+        if on_spark:
+            from ..spark import open_spark_job
 
+            table = stack.enter_context(open_spark_job(job.data, job.as_in_training(model), job, expected))
+        else:
+            table = LocalJob(open_table(job.data, job.as_in_training(model), expected), threads, job.progress)
+        summary_path = _summary_path(job, [*given.paths, *table.paths])
+        step = make_step(binder, options, set(table.columns))
         try:
-            with job.written(step, out, overwrite, inputs) as (tally, blank_rows):
-                result = ScoringSummary.of(model, tally, blank_rows, runtime or "kferry")
-                result.check_drift(max_drift)
+            with table.written(step, job.out, job.overwrite, given.paths) as (tally, blank_rows):
+                result = ScoringSummary.of(model, tally, blank_rows, runtime)
+                result.check_drift(job.max_drift)
         except DriftError as error:
-            _save(error.summary, summary_path, overwrite)
+            _save(error.summary, summary_path, job.overwrite)
             raise
-    _save(result, summary_path, overwrite)
+    _save(result, summary_path, job.overwrite)
     for warning in result.warnings:
-        warnings.warn(warning, KferryWarning, stacklevel=2)
+        warn(warning)
     return result
 
 
-def _check_max_drift(model: Model, limit: float | None) -> None:
-    if limit is not None and not limit >= 0:
-        raise UsageError(f"--max-drift must be 0 or more, not {limit}")
-    if limit is not None and model.training is None:
-        raise UsageError("--max-drift needs a model that kferry trained. This one says nothing of its training rows")
-
-
-def _summary_path(summary: PathName | None, out: PathName, overwrite: bool, inputs: list[Path]) -> Path | None:
-    if summary is None:
+def _summary_path(job: ScoringJob, inputs: list[Path]) -> Path | None:
+    if job.summary is None:
         return None
-    path = user_path(summary)
-    if str(summary) == "-" or path.resolve() == user_path(out).resolve():
-        raise UsageError("--summary needs a file of its own")
-    check_output(path, overwrite=overwrite, inputs=inputs)
+    path = user_path(job.summary)
+    if str(job.summary) == "-" or path.resolve() == user_path(job.out).resolve():
+        raise UsageError(f"{option('summary')} needs a file of its own")
+    check_output(path, overwrite=job.overwrite, inputs=inputs)
     return path
 
 

@@ -7,11 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...model import NumberInput
-from ...scorers.step import ScoringStep
-from ...scorers.tally import Tally
-from ..tables import Batch, Table, Writer, open_writer
-
-Progress = Callable[[int, float | None], None]
+from ...scorers import ScoringStep, ScoringTally
+from ...tables import Batch, Table, Writer, open_writer
+from ..options import Progress
 
 _MOST_ADDED_CELLS = 2**22
 
@@ -24,27 +22,27 @@ class LocalJob:
     @contextmanager
     def written(
         self, step: ScoringStep, out: str | os.PathLike[str], overwrite: bool, inputs: Sequence[Path]
-    ) -> Iterator[tuple[Tally, int]]:
+    ) -> Iterator[tuple[ScoringTally, int]]:
         """Score every row, and yield the tally and the blank rows. `out` appears if the block ends well."""
         with open_writer(Path(out), self._table, overwrite=overwrite, inputs=inputs) as writer:
             yield _stream(step, self._table, writer, self._threads, self._progress), self._table.blank_rows
 
 
-def _stream(step: ScoringStep, table: Table, writer: Writer, threads: int, progress: Progress | None) -> Tally:
+def _stream(step: ScoringStep, table: Table, writer: Writer, threads: int, progress: Progress | None) -> ScoringTally:
     """Threads parse and score the next batches while this one writes."""
     sources = step.binder.sources(table.columns, table.name)
     most_rows = max(1, _MOST_ADDED_CELLS // len(step.schema))
 
-    def scored(batch: Batch) -> tuple[Callable[[], object], Tally]:
-        added, tally = step(batch.frame, batch.reading, batch.locate, batch.faults)
+    def scored(batch: Batch) -> tuple[Callable[[], object], ScoringTally]:
+        added, tally = step(batch.frame, batch.notation, batch.locate, batch.faults)
         return writer.prepare(batch, added), tally
 
-    def work(batch: Batch) -> Iterator[tuple[Callable[[], object], Tally]]:
+    def work(batch: Batch) -> Iterator[tuple[Callable[[], object], ScoringTally]]:
         # Thousands of distances a row would not fit in memory, so they are computed only as the writer takes them.
         return iter([scored(batch)]) if len(batch.frame) <= most_rows else map(scored, _slices(batch, most_rows))
 
     numbers = [name for name, each in zip(sources, step.model.inputs, strict=True) if isinstance(each, NumberInput)]
-    total = Tally.empty(step.model)
+    total = ScoringTally.empty(step.model)
     keep_faults = step.options.bad_rows == "keep"
     for parts in table.map(work, sources, numbers, threads=threads, keep_faults=keep_faults):
         for write, tally in parts:

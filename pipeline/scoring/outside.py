@@ -5,12 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...scorers.binding import Binder, Bound
-from ...scorers.engine import BAD_ROW, Assignment, Engine
-from ...scorers.outputs import ScoreOptions
-from ...scorers.problems import problems_of
+from ...engine import BAD_ROW, Assignment, Engine
+from ...scorers import Binder, Bound, ScoreOptions, ScoringStep, problems_of
 from ...scorers.runtimes import Runtime, raw_rows
-from ...scorers.step import ScoringStep
 
 _ROWS_A_CALL = 10_000
 

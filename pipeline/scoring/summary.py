@@ -2,11 +2,11 @@
 
 import json
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
-from ...model import DataError, Input, Model, TextInput
-from ...scorers.binding import name_key
-from ...scorers.tally import Tally
+from ...model import DataError, Input, Model, TextInput, option
+from ...scorers import ScoringTally
+from ...tables import name_key
 from .drift import CLEAR_DRIFT, Sign, drift_signs
 
 _SIGNS_TOLD = 3
@@ -50,7 +50,7 @@ class ScoringSummary:
     warnings: list[str]
 
     @classmethod
-    def of(cls, model: Model, tally: Tally, blank_rows: int = 0, runtime: str = "kferry") -> Self:
+    def of(cls, model: Model, tally: ScoringTally, blank_rows: int = 0, runtime: str = "kferry") -> Self:
         training = model.training
         trained = sum(training.sizes) if training else 0
         clusters = [
@@ -76,21 +76,21 @@ class ScoringSummary:
     def check_drift(self, limit: float | None) -> None:
         if limit is not None and self.drift is not None and self.drift > limit:
             reasons = _reasons(self.drift_signs, limit)
-            raise DriftError(f"drift is {self.drift:.3g}, above --max-drift {limit:g}: {reasons}", self)
+            raise DriftError(f"drift is {self.drift:.3g}, above {option('max_drift', limit)}: {reasons}", self)
 
 
 class DriftError(DataError):
     """A batch has drifted more than was allowed."""
 
     def __init__(self, message: str, summary: ScoringSummary) -> None:
-        super().__init__(message, summary)
+        super().__init__(message)
         self.summary = summary
 
-    def __str__(self) -> str:
-        return self.args[0]
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DriftError, (self.message, self.summary)
 
 
-def _column_count(column: Input, gaps: int, tally: Tally) -> ColumnCount:
+def _column_count(column: Input, gaps: int, tally: ScoringTally) -> ColumnCount:
     if not isinstance(column, TextInput):
         return ColumnCount(gaps, 0, 0, [], {})
     seen = tally.texts[column.name]
@@ -100,7 +100,7 @@ def _column_count(column: Input, gaps: int, tally: Tally) -> ColumnCount:
     return ColumnCount(gaps, seen.unseen, seen.tidied, values, hints)
 
 
-def _warnings(tally: Tally, columns: dict[str, ColumnCount], signs: list[Sign]) -> list[str]:
+def _warnings(tally: ScoringTally, columns: dict[str, ColumnCount], signs: list[Sign]) -> list[str]:
     warnings = []
     if tally.bad:
         warnings.append(f"{tally.bad:,} of {tally.rows:,} rows could not be scored. Their flags say why")

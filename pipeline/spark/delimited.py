@@ -13,13 +13,9 @@ import polars as pl
 from pyarrow import RecordBatch
 from pyspark.sql import DataFrame, SparkSession, functions
 
-from ...model import DataError, KferryWarning, UsageError
-from ...scorers.spark import with_columns
-from ..tables import Batch, Table, TableOptions
-from ..tables.batch import pick
-from ..tables.delimited import DelimitedPart
-from ..tables.formats import Format, format_by_name
-from ..tables.streams import Stream
+from ...model import DataError, KferryWarning, UsageError, option
+from ...scorers import with_columns
+from ...tables import Batch, DelimitedPart, Stream, Table, TableFormat, TableOptions, format_by_name, pick
 
 _HEAD_LINES = 2000
 
@@ -68,7 +64,9 @@ def open_delimited(
 ) -> tuple[DataFrame, DelimitedReader, dict[str, str]]:
     """The lines, their reader, and the settings under which no file is split."""
     if "\n".encode(options.codec)[-2:] in (b"\n\0", b"\0\n", b"\0\0"):
-        raise UsageError(f"Spark cannot cut {options.codec} text into lines. Convert the file, or use --engine local")
+        raise UsageError(
+            f"Spark cannot cut {options.codec} text into lines. Convert the file, or use {option('engine', 'local')}"
+        )
     files = session.read.format("binaryFile").load(name).where("length > 0")
     first, largest = files.selectExpr("min(path)", "max(length)").collect()[0]
     lines = session.read.text(name, lineSep="\n")
@@ -104,5 +102,5 @@ class _Pipe(io.RawIOBase):
 
 def _table(path: str, blocks: Iterator[bytes], options: TableOptions, expected: Collection[str]) -> Table:
     stream = Stream(shown_path(path), cast(IO[bytes], _Pipe(blocks)))
-    usual = "\t" if format_by_name(path) is Format.TSV else ","
+    usual = "\t" if format_by_name(path) is TableFormat.TSV else ","
     return Table(stream.name, [DelimitedPart(stream, options, expected, usual)], options)

@@ -1,7 +1,7 @@
 """Scores a table on Spark into a folder of part files."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,13 +10,11 @@ from typing import Any
 from pyarrow import RecordBatch
 from pyspark import Accumulator, AccumulatorParam
 
-from ...model import NumberInput, UsageError
-from ...scorers.spark import on_task_cores, scored_frame, with_columns
-from ...scorers.step import ScoringStep
-from ...scorers.tally import Tally
-from ..tables import TableOptions
-from ..tables.formats import Format, format_by_name, is_gzip_name
-from .session import plain_errors
+from ...model import NumberInput, UsageError, option, user_location
+from ...scorers import ScoringStep, ScoringTally, on_task_cores, scored_frame, with_columns
+from ...tables import TableFormat, TableOptions, format_by_name, is_gzip_name
+from ..options import EngineOptions
+from .session import plain_errors, sending_errors
 from .source import SparkSource
 from .storage import staged_folder
 from .tables import Reader, SparkTable, open_spark_table
@@ -32,12 +30,12 @@ _CSV = _EXACT_TIMES | {
     "ignoreLeadingWhiteSpace": False,
     "ignoreTrailingWhiteSpace": False,
 }
-_WRITERS: dict[Format | None, tuple[str, dict[str, Any]]] = {
+_WRITERS: dict[TableFormat | None, tuple[str, dict[str, Any]]] = {
     None: ("parquet", {}),
-    Format.PARQUET: ("parquet", {}),
-    Format.CSV: ("csv", _CSV),
-    Format.TSV: ("csv", _CSV | {"sep": "\t"}),
-    Format.JSON_LINES: ("json", _EXACT_TIMES | {"ignoreNullFields": False}),
+    TableFormat.PARQUET: ("parquet", {}),
+    TableFormat.CSV: ("csv", _CSV),
+    TableFormat.TSV: ("csv", _CSV | {"sep": "\t"}),
+    TableFormat.JSON_LINES: ("json", _EXACT_TIMES | {"ignoreNullFields": False}),
 }
 
 
@@ -51,14 +49,10 @@ class _Tallies(AccumulatorParam[Any]):
 
 @contextmanager
 def open_spark_job(
-    data: Any,
-    options: TableOptions,
-    master: str | None,
-    settings: Mapping[str, str] | None,
-    notify: Callable[[str], None],
-    expected: Collection[str] = (),
+    data: Any, options: TableOptions, where: EngineOptions, expected: Collection[str]
 ) -> Iterator["SparkJob"]:
-    with open_spark_table(data, options, expected, master, _STANDARD_TIMES | dict(settings or {}), notify) as table:
+    where = EngineOptions.of(where, spark_conf=_STANDARD_TIMES | dict(where.spark_conf or {}))
+    with open_spark_table(data, options, where, expected) as table:
         yield SparkJob(table)
 
 
@@ -69,19 +63,24 @@ class SparkJob:
     @contextmanager
     def written(
         self, step: ScoringStep, out: str | os.PathLike[str], overwrite: bool, inputs: Sequence[Path]
-    ) -> Iterator[tuple[Tally, int]]:
+    ) -> Iterator[tuple[ScoringTally, int]]:
         """As `LocalJob.written`. The extension of the folder's name picks the format, and none means Parquet."""
-        name, frame, reader = os.fsdecode(out), self._table.frame, self._table.reader
+        name, frame, reader = user_location(out), self._table.frame, self._table.reader
         if name == "-" or (format := format_by_name(name)) not in _WRITERS:
-            raise UsageError("--engine spark writes a folder of Parquet, CSV, TSV or JSON Lines. Choose another --out")
+            raise UsageError(
+                f"{option('engine', 'spark')} writes a folder of Parquet, CSV, TSV or JSON Lines. "
+                f"Choose another {option('out')}"
+            )
         source, options = _WRITERS[format]
         sources, context = step.binder.sources(reader.columns, reader.name), frame.sparkSession.sparkContext
         # Spark counts a final stage's accumulators once, however often a task is tried.
-        total, blank_rows = context.accumulator(Tally.empty(step.model), _Tallies()), context.accumulator(0)
+        total, blank_rows = context.accumulator(ScoringTally.empty(step.model), _Tallies()), context.accumulator(0)
         task = partial(_score_batches, step, reader, sources, total, blank_rows)
-        writer = scored_frame(frame, self._table.fields, reader.columns, step, task).write.options(**options)
+        writer = scored_frame(frame, self._table.fields, reader.columns, step, sending_errors(task)).write.options(
+            **options
+        )
         placing = SparkSource(self._table, sources).placing_errors(
-            lambda batch: step(batch.frame, batch.reading, batch.locate)
+            lambda batch: step(batch.frame, batch.notation, batch.locate)
         )
         with staged_folder(frame.sparkSession, name, overwrite, frame.inputFiles()) as folder:
             with placing, plain_errors():
@@ -100,7 +99,7 @@ def _score_batches(
     step = on_task_cores(step)
     numbers = [name for name, each in zip(sources, step.model.inputs, strict=True) if isinstance(each, NumberInput)]
     for original, batch in reader.passing_through(batches, sources, numbers, step.options.bad_rows == "keep"):
-        added, tally = step(batch.frame, batch.reading, batch.locate, batch.faults)
+        added, tally = step(batch.frame, batch.notation, batch.locate, batch.faults)
         total.add(tally)
         blank_rows.add(batch.blank_rows)
         yield with_columns(original, added)

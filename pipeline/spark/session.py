@@ -1,5 +1,6 @@
 """Finds or starts a Spark session, and turns its failures into kferry's errors."""
 
+import json
 import os
 import re
 import shutil
@@ -14,10 +15,11 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from ...model import DataError, KferryError, MissingDependencyError, UsageError
-from ...scorers.spark import ERROR_MARK, is_spark_frame
-from ..datasets.budget import memory_budget
+from ...clustering.datasets import memory_budget
+from ...model import DataError, KferryError, MissingDependencyError, RowError, UsageError, option
+from ...scorers import ERROR_MARK, Task, is_spark_frame
 
+_SENT_ERRORS = {kind.__name__: kind for kind in (RowError, MissingDependencyError, UsageError)}
 _CHATTER = ("WARNING", "Picked up", "NOTE")
 _LEAST_HEAP, _MOST_HEAP = 2**30, 2**33
 
@@ -31,7 +33,7 @@ def open_session(data: Any, master: str | None, settings: Mapping[str, str] | No
         if session is not None:
             if master not in (None, session.sparkContext.master):
                 raise UsageError(
-                    f"a Spark session is running on {session.sparkContext.master}. Stop it, or drop --master"
+                    f"a Spark session is running on {session.sparkContext.master}. Stop it, or drop {option('master')}"
                 )
             with configured(session, settings):
                 yield session
@@ -46,9 +48,19 @@ def plain_errors() -> Iterator[None]:
         yield
     except (PySparkException, Py4JJavaError) as error:
         text = str(error)
-        if text.endswith(":"):  # PySpark has left the cause out.
-            text += "\n" + getattr(error, "_stackTrace", "")
-        raise _plain(text) from None
+        raise _plain(text, getattr(error, "_stackTrace", None) or "") from None
+
+
+def sending_errors(task: Task) -> Task:
+    """Only text comes back from a task that fails, so kferry's errors travel as a line that `plain_errors` unpacks."""
+
+    def run(batches: Any) -> Any:
+        try:
+            yield from task(batches)
+        except KferryError as error:
+            raise RuntimeError(f"{ERROR_MARK}{type(error).__name__} {json.dumps(error.message)}") from None
+
+    return run
 
 
 @contextmanager
@@ -91,9 +103,12 @@ def _start(master: str | None, settings: dict[str, str]) -> SparkSession:
         except (PySparkException, Py4JJavaError) as error:
             log.seek(0)
             said = [line for line in log.read().decode(errors="replace").splitlines() if not line.startswith(_CHATTER)]
-            reason = said[0] if said and "JAVA_GATEWAY_EXITED" in str(error) else _cause(str(error))
+            exited = isinstance(error, PySparkException) and error.getCondition() == "JAVA_GATEWAY_EXITED"
+            reason = said[0] if said and exited else _cause(str(error))
             reason = re.sub(r'^Exception in thread "main" [\w.$]+: ', "", reason)
-            raise UsageError(f"Spark did not start: {reason}\nCheck --master and --spark-conf") from None
+            raise UsageError(
+                f"Spark did not start: {reason}\nCheck {option('master')} and {option('spark_conf')}"
+            ) from None
 
 
 @contextmanager
@@ -119,17 +134,15 @@ def _require_java() -> None:
         )
 
 
-def _plain(text: str) -> KferryError:
-    if ours := re.findall(rf"^\S*Error: {ERROR_MARK}(.*)", text, re.MULTILINE):
-        return MissingDependencyError(ours[0])
-    if ours := re.findall(r"^kferry\.\S*Error: (.*)", text, re.MULTILINE):
-        return DataError(ours[0])
-    return DataError(f"Spark failed: {_cause(text)}")
+def _plain(text: str, java_stack: str) -> KferryError:
+    if sent := re.search(rf'^\S*Error: {ERROR_MARK}(\w+) (".*")$', text, re.MULTILINE):
+        return _SENT_ERRORS.get(sent[1], DataError)(json.loads(sent[2]))
+    return DataError(f"Spark failed: {_cause(text, java_stack)}")
 
 
-def _cause(text: str) -> str:
+def _cause(text: str, java_stack: str = "") -> str:
     """The lines that matter, out of a Java or Python stack."""
-    causes = re.findall(r"^(?:Caused by)?: [\w.$]+: (.*)", text, re.MULTILINE)
+    causes = re.findall(r"^(?:Caused by)?: [\w.$]+: (.*)", f"{text}\n{java_stack}", re.MULTILINE)
     own = text.strip().splitlines()
     lines = list(dict.fromkeys([*causes[:1], *causes[-1:]])) or (own[-1:] if "Traceback" in text else own[:1])
     return "\n".join(line[:400] for line in lines)

@@ -15,14 +15,11 @@ import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
-from ...model import DataError, KferryError, UsageError
-from ...scorers.spark import map_batches
-from ...scorers.values import PLAIN
-from ..datasets.budget import size_text
-from ..datasets.dataset import Block, Total
-from ..tables import Batch
-from ..tables.batch import Places
-from .session import configured, plain_errors
+from ...clustering.datasets import Block, Total, size_text
+from ...model import KferryError, RowError, UsageError
+from ...scorers import map_batches
+from ...tables import PLAIN, Batch, Places
+from .session import configured, plain_errors, sending_errors
 from .tables import Reader, SparkTable
 
 _BLOBS = "blob binary"
@@ -76,7 +73,7 @@ class SparkSource:
             raise UsageError(f"spark.kferry.cache must be one of {', '.join(_CACHES)}, not {cache!r}")
         table.notify(f"The prepared rows take {size_text(size)}, with cache {cache} (spark.kferry.cache)")
         frame, reader = self._narrowed(table.frame)
-        blobs = table.spread(map_batches(frame, partial(_bind_batches, bind, reader), _BLOBS))
+        blobs = table.spread(map_batches(frame, sending_errors(partial(_bind_batches, bind, reader)), _BLOBS))
         blocks = SparkBlocks(blobs, table.partitions)
         try:
             with configured(session, _ONE_BLOB_AT_A_TIME), self.placing_errors(bind):
@@ -94,8 +91,8 @@ class SparkSource:
         """If an error names only a partition, run `job` again in a way that can name the file and the row."""
         try:
             yield
-        except DataError as error:
-            if self.table.placed is not None and str(error).startswith(f"{self.name}, partition "):
+        except RowError:
+            if self.table.placed is not None:
                 self._read(self.table.placed, lambda batch: len([job(batch)]))
             raise
 

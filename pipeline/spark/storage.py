@@ -7,7 +7,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from ...model import DataError, OutputError
+from ...model import DataError, OutputError, option
 
 _SPARK_OUTPUT = ("part-", ".part-", "_SUCCESS", "._SUCCESS")
 
@@ -42,7 +42,7 @@ def staged_folder(session: SparkSession, name: str, overwrite: bool, inputs: Seq
         if any((_locate(session, each)[1].toUri().toString() + "/").startswith(inside) for each in inputs):
             raise OutputError(f"{name} holds an input, and an input is never replaced. Choose another output")
         if not overwrite:
-            raise OutputError(f"{name} already exists. Pass --overwrite to replace it")
+            raise OutputError(f"{name} already exists. Pass {option('overwrite', True)} to replace it")
         for entry in system.listStatus(path):
             if entry.isDirectory() or not entry.getPath().getName().startswith(_SPARK_OUTPUT):
                 raise OutputError(

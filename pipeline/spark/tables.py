@@ -1,7 +1,7 @@
 """A table on Spark: how it is read, and how it is cut up."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +10,11 @@ from typing import Any, cast
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StringType, StructField
 
-from ...model import DataError, UsageError
-from ...scorers.spark import batch_rows, by_position, count_setting, is_spark_frame
-from ...scorers.values import Reading
-from ..datasets.budget import size_text
-from ..tables import TableOptions
-from ..tables.decimals import Mark
-from ..tables.formats import Format, format_by_name
+from ...clustering.datasets import size_text
+from ...model import DataError, UsageError, option, user_location
+from ...scorers import batch_rows, by_position, count_setting, is_spark_frame
+from ...tables import Notation, TableFormat, TableOptions, format_by_name
+from ..options import EngineOptions
 from .delimited import DelimitedReader, open_delimited
 from .session import configured, open_session
 from .storage import first_file
@@ -55,32 +53,32 @@ class SparkTable:
 
 @contextmanager
 def open_spark_table(
-    data: Any,
-    options: TableOptions,
-    expected: Collection[str],
-    master: str | None,
-    settings: Mapping[str, str] | None,
-    notify: Callable[[str], None],
+    data: Any, options: TableOptions, where: EngineOptions, expected: Collection[str]
 ) -> Iterator[SparkTable]:
-    name = os.fsdecode(data) if isinstance(data, str | os.PathLike) else None
+    name, notify = user_location(data) if isinstance(data, str | os.PathLike) else None, where.notify
     if name == "-" or (name is None and not is_spark_frame(data)):
-        raise UsageError("--engine spark takes a path that Spark can read, or a Spark DataFrame. Use --engine local")
+        raise UsageError(
+            f"{option('engine', 'spark')} takes a path that Spark can read, or a Spark DataFrame. "
+            f"Use {option('engine', 'local')}"
+        )
     if options.sheet is not None:
-        raise UsageError("--sheet is for Excel workbooks, which Spark does not read. Use --engine local")
-    with open_session(data, master, settings) as session:
+        raise UsageError(
+            f"{option('sheet')} is for Excel workbooks, which Spark does not read. Use {option('engine', 'local')}"
+        )
+    with open_session(data, where.master, where.spark_conf) as session:
         if name is None:
             yield _typed_table("the table", cast(DataFrame, data), options, notify)
             return
         example = first_file(session, name)
-        match Format.JSON_LINES if example.endswith((".json", ".json.gz")) else format_by_name(example):
-            case Format.CSV | Format.TSV:
+        match TableFormat.JSON_LINES if example.endswith((".json", ".json.gz")) else format_by_name(example):
+            case TableFormat.CSV | TableFormat.TSV:
                 lines, reader, whole_files = open_delimited(session, name, options, expected)
                 with configured(session, whole_files):
                     yield _delimited_table(lines, reader, notify)
-            case Format.JSON_LINES:
+            case TableFormat.JSON_LINES:
                 yield _typed_table(name, read_json_lines(session, name), options, notify)
-            case Format.ARROW | Format.EXCEL as other:
-                raise UsageError(f"Spark does not read {other.value} files. Use --engine local")
+            case TableFormat.ARROW | TableFormat.EXCEL as other:
+                raise UsageError(f"Spark does not read {other.value} files. Use {option('engine', 'local')}")
             case _ if example.endswith(".orc"):
                 yield _typed_table(name, read_columnar(session, name, "orc"), options, notify)
             case _:
@@ -98,8 +96,8 @@ def _typed_table(name: str, frame: DataFrame, options: TableOptions, notify: Cal
     if len(set(frame.columns)) < len(frame.columns):
         twice = next(column for column in frame.columns if frame.columns.count(column) > 1)
         raise DataError(f"{name} has several columns named {twice!r}. Rename or drop all but one")
-    reading = Reading(cast(Mark | None, options.decimal), options.gaps(is_text=False))
-    reader = TypedReader(name, frame.columns, reading, batch_rows(frame))
+    notation = Notation(options.decimal, options.gaps(is_text=False))
+    reader = TypedReader(name, frame.columns, notation, batch_rows(frame))
     frame, current = by_position(frame), _partition_count(frame)
     partitions = _plan(frame, current, f"batches of {reader.rows:,} rows (spark.kferry.batchRows)", notify)
     if partitions != current:

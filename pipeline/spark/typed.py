@@ -13,10 +13,8 @@ from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.types import StringType, StructField, StructType
 
 from ...model import DataError
-from ...scorers.spark import by_position, partition_name, regrouped
-from ...scorers.values import Reading
-from ..tables import Batch
-from ..tables.batch import Places
+from ...scorers import by_position, partition_name, regrouped
+from ...tables import Batch, Notation, Places
 from .delimited import shown_path
 
 _HEAD_LINES = 1000
@@ -29,7 +27,7 @@ class TypedReader:
 
     name: str
     columns: Sequence[str]
-    reading: Reading
+    notation: Notation
     rows: int
 
     def narrowed(
@@ -48,7 +46,7 @@ class TypedReader:
         for number, batch in enumerate(regrouped(batches, self.rows)):
             for part, places in self._placed(batch, number * self.rows + 1):
                 frame = pl.DataFrame({name: part.column(self.columns.index(name)) for name in columns})
-                yield part, Batch(frame, self.reading, places)
+                yield part, Batch(frame, self.notation, places)
 
     def _placed(self, batch: RecordBatch, first: int) -> Iterator[tuple[RecordBatch, Places]]:
         if batch.num_columns == len(self.columns):

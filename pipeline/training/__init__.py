@@ -1,6 +1,12 @@
 """`train`: from a table to a model, its summary and its files."""
 
-from .job import train
-from .run import FILES, TrainingRun
+from typing import TYPE_CHECKING
 
-__all__ = ["FILES", "TrainingRun", "train"]
+from ...model import public_names
+
+if TYPE_CHECKING:
+    from .job import train
+    from .options import TrainingJob
+    from .run import FILES, TrainingRun
+else:
+    __all__, __getattr__, __dir__ = public_names(__name__)

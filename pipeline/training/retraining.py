@@ -7,16 +7,14 @@ from itertools import count
 
 import numpy as np
 
-from ...model import DataError, Input, Model, NumberInput
-from ...model.expressions import Expression, Lookup, Reference, ordered_steps
-from ...scorers.binding import listed, name_key
-from ...scorers.engine import BAD_ROW, Engine
-from ...scorers.engine.definition import Floats
-from ..diagnostics import Match
-from ..diagnostics.space import centers_in_units, feature_engine
-from ..preparation import Preparation, TrainingRows
-from ..preparation.rows import RawPart
-from ..sums import Sums
+from ...engine import BAD_ROW, Engine, Floats
+from ...engine.sums import Sums
+from ...model import DataError, Input, Model, NumberInput, quoted
+from ...model.expressions import ordered_steps
+from ...model.graph import fed_by
+from ...reporting import Match, centers_in_units, feature_engine
+from ...tables import name_key
+from ..preparation import Preparation, RawPart, TrainingRows
 
 _NEARLY_PLAIN = 1.01
 """The power of the distances whose sum is least. Squares would give up an exact pair to shorten a long one, and plain
@@ -54,7 +52,7 @@ def carry_over(old: Model, rows: TrainingRows, preparation: Preparation) -> OldC
             centers = np.where(np.isnan(centers) & ~unknown.all(), overall, centers)
     places = np.flatnonzero(~np.isnan(centers).any(axis=1))
     if not places.size:
-        raise DataError(f"the older model can score no row of this table. It needs {listed(old.input_names)}")
+        raise DataError(f"the older model can score no row of this table. It needs {quoted(old.input_names)}")
     return OldCenters(old, places.tolist(), centers[places])
 
 
@@ -70,7 +68,7 @@ def _columns_for(old: Model, rows: TrainingRows) -> dict[str, str]:
     available = {name_key(name): name for name in rows.columns} | {name: name for name in rows.columns}
     columns = {name: found for name in old.input_names if (found := available.get(name, available.get(name_key(name))))}
     if not columns:
-        raise DataError(f"the table has none of the older model's columns: {listed(old.input_names)}")
+        raise DataError(f"the table has none of the older model's columns: {quoted(old.input_names)}")
     return columns
 
 
@@ -82,10 +80,7 @@ def _exact_coordinates(old: Model, columns: dict[str, str], preparation: Prepara
     centers = preparation.engine().features([in_units.get(each.name, gaps) for each in preparation.inputs]).copy()
 
     expressions = [feature.expression for feature in preparation.features]
-    unplaced: set[Expression] = set()
-    for step in ordered_steps(expressions):
-        if (isinstance(step, Reference | Lookup) and step.column not in in_units) or unplaced & set(step.operands):
-            unplaced.add(step)
+    unplaced = fed_by(ordered_steps(expressions), {each.name for each in preparation.inputs} - in_units.keys())
     shared = {feature.expression: values for feature, values in zip(old.features, old.centers.T, strict=True)}
     for place, expression in enumerate(expressions):
         if expression in shared:

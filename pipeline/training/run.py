@@ -9,13 +9,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ...exporters import serialize
-from ...model import Model
-from ...model.files import check_output, staged_files, user_path
-from ...model.formats import FORMATS, model_file_name
-from ..diagnostics import SUMMARY_FILE, Summary
-from ..reporting import REPORT_FILE, render_report
+from ...model import FOLDER_FORMATS, Model, staged_files, user_path
+from ...reporting import REPORT_FILE, SUMMARY_FILE, Summary, render_report
 
-FILES = (*map(model_file_name, FORMATS), SUMMARY_FILE, REPORT_FILE)
+FILES = (*(format.file_name for format in FOLDER_FORMATS), SUMMARY_FILE, REPORT_FILE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,8 +31,8 @@ class TrainingRun:
         With `no_report`, the report of an earlier run is removed, since it describes another model.
         """
         with staged_files(user_path(folder), FILES, overwrite=overwrite, inputs=self.sources) as scratch:
-            for format in FORMATS:
-                (scratch / model_file_name(format)).write_bytes(serialize(self.model, format))
+            for format in FOLDER_FORMATS:
+                (scratch / format.file_name).write_bytes(serialize(self.model, format.name))
             (scratch / SUMMARY_FILE).write_bytes(self.summary.to_json().encode())
             if not (no_report or self.no_report):
                 (scratch / REPORT_FILE).write_bytes(render_report(self.summary, self.model).encode())
@@ -45,9 +42,3 @@ class TrainingRun:
 
     def _repr_html_(self) -> str:
         return self.summary._repr_html_()
-
-
-def check_folder(folder: str | os.PathLike[str], overwrite: bool, sources: Sequence[Path]) -> None:
-    """Refuse, before the work starts, a folder that `save` would refuse after it."""
-    for name in FILES:
-        check_output((user_path(folder) / name), overwrite=overwrite, inputs=sources)

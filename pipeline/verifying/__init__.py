@@ -1,7 +1,11 @@
 """Checks that outside runtimes score a model file as kferry does."""
 
-from .judging import Verdict
-from .results import Difference, FileCheck, Verification
-from .verifier import verify
+from typing import TYPE_CHECKING
 
-__all__ = ["Difference", "FileCheck", "Verdict", "Verification", "verify"]
+from ...model import public_names
+
+if TYPE_CHECKING:
+    from .results import FileCheck
+    from .verifier import VerificationJob, verify
+else:
+    __all__, __getattr__, __dir__ = public_names(__name__)

@@ -10,13 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model import Model, NumberInput
-from ...model.expressions import Function
-from ...scorers.engine import BAD_ROW, Assignment, Engine
-from ...scorers.engine.definition import Floats
+from ...engine import BAD_ROW, Assignment, Engine, Floats
+from ...model import NumberInput
+from ...model.graph import is_portable
 from ...scorers.runtimes import Runtime, Scores
 
-_PORTABLE_FUNCTIONS = ("sqrt", "floor", "float32")
 _UNKNOWN_ID = -2
 _CLEAR_LEAD = 1e-3
 """Two centers are not tied if one is nearer by this share, however coarse the file's arithmetic."""
@@ -54,18 +52,9 @@ SINGLE = Precision("float32", 4, 2.0**-21)
 
 def precision_of(runtime: Runtime) -> Precision:
     model = runtime.model
-    if model.producer.partition(" ")[0] == "kferry" and _is_portable(model):
+    if model.producer.partition(" ")[0] == "kferry" and model.has_portable_measure and is_portable(model.steps):
         return EXACT
     return SINGLE if runtime.interface.single_precision else DOUBLE
-
-
-def _is_portable(model: Model) -> bool:
-    """Whether it avoids logarithms, powers and exponentials, which each runtime rounds in its own way."""
-    return (
-        model.measure != "minkowski"
-        and all(feature.compare != "gaussian" for feature in model.features)
-        and all(step.name in _PORTABLE_FUNCTIONS for step in model.steps if isinstance(step, Function))
-    )
 
 
 class Judgement(NamedTuple):

@@ -8,9 +8,10 @@ from collections import defaultdict
 
 import numpy as np
 
+from ...engine import Floats, evaluate
 from ...model import Model
-from ...model.expressions import Choose, Constant, Expression, Lookup, Reference
-from ...scorers.engine.definition import Floats, evaluate
+from ...model.expressions import Choose, Constant, Expression, Reference
+from ...model.graph import columns_by_step
 
 _POWERS = 2.0 ** np.concatenate([np.arange(-500, -64, 4), np.arange(-64, 64), np.arange(64, 501, 4)])
 _LADDER = np.concatenate([[0.0], np.column_stack([_POWERS, -_POWERS]).ravel()])
@@ -44,10 +45,10 @@ def prototypes(model: Model, clusters: np.ndarray, random: np.random.Generator) 
     ladder = np.array([[*np.resize(marks[model.input_names[at]], _MOST_THRESHOLDS), *_LADDER] for at in places])
     results = probe(ladder)
     found = np.column_stack([closest(ladder, results, target) for target in targets.T])
-    reach = np.where(found == 0, 1.0, 4 * np.abs(found))
+    radius = np.where(found == 0, 1.0, 4 * np.abs(found))
     for _ in range(_ROUNDS):
-        candidates = found[..., None] + reach[..., None] * _OFFSETS
-        found, reach = closest(candidates, probe(candidates), targets), reach / 8
+        candidates = found[..., None] + radius[..., None] * _OFFSETS
+        found, radius = closest(candidates, probe(candidates), targets), radius / 8
     rows[:, places] = found.T
     return rows
 
@@ -64,10 +65,7 @@ def thresholds(model: Model) -> defaultdict[str, list[float]]:
 
 
 def _probes(model: Model) -> dict[str, Expression]:
-    sources: dict[Expression, frozenset[str]] = {}  # At most two of the inputs behind each step.
-    for step in model.steps:
-        behind = {step.column} if isinstance(step, Reference | Lookup) else set()
-        sources[step] = frozenset(sorted(behind.union(*(sources[operand] for operand in step.operands)))[:2])
+    sources = columns_by_step(model.steps)
     features = [feature.expression for feature in model.features]
     mixed_in = [operand for step in model.steps if len(sources[step]) > 1 for operand in step.operands]
 

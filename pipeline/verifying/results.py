@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ...model import Model
+from ...model import Model, for_python, option
 from .judging import EXACT, Precision, Verdict
 
 SHOWN_DIFFERENCES = 5
@@ -140,7 +140,7 @@ class Verification:
 
     def notes(self) -> Iterator[str]:
         if self.capped_at is not None:
-            yield f"Only the first {self.capped_at:,} rows of the data were used. `--max-rows 0` uses them all."
+            yield f"Only the first {self.capped_at:,} rows of the data were used. {option('max_rows', 0)} uses all."
         for folder in self.mixed_folders:
             yield f"The files in {folder} do not hold the same model: one was edited or replaced."
         if len(self.checks) > 1 and not self.mixed_folders:
@@ -150,7 +150,7 @@ class Verification:
             )
 
     def __repr__(self) -> str:
-        return "\n".join([*(check.headline() for check in self.checks), *self.notes()])
+        return "\n".join([*(check.headline() for check in self.checks), *map(for_python, self.notes())])
 
 
 def _count_differing(tally: Counter[Verdict]) -> int:

@@ -10,15 +10,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...model import Model, TextInput
-from ...model.inputs import UNSEEN
-from ...scorers.engine import BAD_ROW, Engine
-from ...scorers.engine.definition import Floats
-from ...scorers.readers.interface import Feed
+from ...engine import BAD_ROW, Engine, Floats
+from ...model import UNSEEN, Model, TextInput
+from ...scorers.readers import Feed
 from ...scorers.runtimes import raw_rows
 from .prototypes import prototypes, thresholds
 
-Kind = Literal["ordinary", "gaps", "unseen", "boundary"]
+RowKind = Literal["ordinary", "gaps", "unseen", "boundary"]
 Steps = NDArray[np.uint64]
 
 _MOST_PROTOTYPES = 32
@@ -27,12 +25,12 @@ _FAN = 8
 _SIGN = np.uint64(1 << 63)
 
 
-def generate_rows(model: Model, count: int, feeds: Iterable[Feed] = (), seed: int = 0) -> dict[Kind, pl.DataFrame]:
+def generate_rows(model: Model, count: int, feeds: Iterable[Feed] = (), seed: int = 0) -> dict[RowKind, pl.DataFrame]:
     """About `count` raw rows in all, by kind. Numbers are ones that the types of `feeds` can hold."""
     maker = _RowMaker(model, feeds, np.random.default_rng(seed))
     ordinary = maker.ordinary(max(2, count * 3 // 10))
     few = ordinary[: max(1, count // 10)]
-    rows: dict[Kind, Floats] = {
+    rows: dict[RowKind, Floats] = {
         "ordinary": ordinary,
         "gaps": maker.overwritten(few, maker.takes_gaps, np.nan),
         "unseen": maker.overwritten(few, maker.is_text & (maker.types != "boolean"), UNSEEN),
@@ -88,8 +86,8 @@ class _RowMaker:
         """Pairs of rows in different clusters, which differ in one column and by the least that it can hold."""
         # Head from one row toward another, and sometimes far past it, changing only numbers.
         start, toward = self.random.choice(rows, (2, 6 * pairs))
-        reach = self.random.choice([1.0, 1.0, 1.0, 16.0], (len(start), 1))
-        end = self.representable(np.where(self.is_text, start, start + (toward - start) * reach))
+        stretch = self.random.choice([1.0, 1.0, 1.0, 16.0], (len(start), 1))
+        end = self.representable(np.where(self.is_text, start, start + (toward - start) * stretch))
         home, away = self.engine.positions(start), self.engine.positions(end)
         apart = (home != away) & (np.minimum(home, away) != BAD_ROW)
         start, end = start[apart][:pairs], end[apart][:pairs]

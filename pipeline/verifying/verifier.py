@@ -1,72 +1,62 @@
 """Gives the same raw values to kferry and to an outside runtime."""
 
-import os
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 
-from ...model import DataError, KferryWarning, Model, UsageError
-from ...scorers.binding import Binder, Bound
-from ...scorers.problems import Locate
-from ...scorers.readers import ModelFile, ModelSource, model_files_in, read_file
+from ...model import DataError, Model, UsageError, option, warn
+from ...model.options import Form, takes, whole_number
+from ...scorers import Binder, Bound, Locate, ModelArgument, resolve_model
+from ...scorers.readers import ModelFile
 from ...scorers.runtimes import Runtime, Runtimes, installed_version, raw_rows
-from ..tables import Table, TableOptions, open_table
+from ...tables import Table, TableOptions, open_table
+from ..options import ColumnOptions, ProgressOptions, ThreadOptions
 from .judging import Judge, Verdict
 from .results import SHOWN_DIFFERENCES, Answer, Difference, FileCheck, Verification
 from .rows import generate_rows
 
-MAX_ROWS = 20_000
 GENERATED_ROWS = 1_000
 _FEWEST_GENERATED_ROWS = 40
 # Titus takes microseconds for each step and each coordinate of each center.
 _OPERATIONS_TO_GENERATE = 2_000_000
 _ROWS_PER_CALL = 2_000
 
-Progress = Callable[[int, float | None], None]
 
+@dataclass(frozen=True, eq=False)
+class VerificationJob(ColumnOptions, TableOptions, ThreadOptions, ProgressOptions):
+    models: Annotated[ModelArgument | Sequence[ModelArgument], Form("MODEL...", gather=list)]
+    """PMML, PFA or ONNX files from any tool, or training folders.
 
-def verify(
-    models: ModelSource | Sequence[ModelSource],
-    data: Any = None,
-    *,
-    columns: Sequence[str] | None = None,
-    max_rows: int = MAX_ROWS,
-    generated: int | None = None,
-    seed: int = 0,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    delimiter: str | None = None,
-    sheet: str | int | None = None,
-    missing: Sequence[str] | None = None,
-    threads: int | None = None,
-    progress: Progress | None = None,
-) -> Verification:
-    """Score rows with kferry and with each model file's outside runtime, and compare the results.
-
-    models     A model file or a training folder, or a list of them.
-    data       A table to use beside the generated rows: a path, or a table in memory.
-    columns    The table's column for each input, for a model whose inputs have no names.
-    max_rows   How many rows of `data` to use, from its start. 0 uses all.
-    generated  About how many rows to generate. By default 1,000, and fewer for a very large model.
-    progress   Told the number of rows compared so far.
-
-    The other options are those of `score`.
+    A Model, a training run or a scorer stands for the files that it would be saved as.
     """
-    for option, value in {"--max-rows": max_rows, "--generated": generated or 0, "--seed": seed}.items():
-        if value < 0:
-            raise UsageError(f"{option} must be 0 or more, not {value}")
-    if data is None and (generated == 0 or columns is not None):
-        raise UsageError(f"{'--generated 0' if generated == 0 else '--columns'} needs a table. Give one with --data")
-    files, mixed_folders = _read_files(models)
-    binders = [Binder.of(file.model, columns) for file in files]
-    table_options = TableOptions(encoding, decimal, delimiter, sheet, missing).as_in_training(files[0].model)
+    data: Annotated[Any, Form("DATA")] = None
+    """A table to use beside the generated rows."""
+    _: KW_ONLY
+    max_rows: Annotated[int, whole_number(0)] = 20_000
+    """How many rows of the table to use, from its start. 0 uses all."""
+    generated: Annotated[int | None, whole_number(0)] = None
+    """About how many rows to generate. By default 1,000, and fewer for a very large model."""
+    seed: Annotated[int, whole_number(0)] = 0
+    """Decides which rows are generated."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.data is None and (self.generated == 0 or self.columns is not None):
+            needy = option("generated", 0) if self.generated == 0 else option("columns")
+            raise UsageError(f"{needy} needs a table. Give one with {option('data')}")
+
+
+@takes(VerificationJob)
+def verify(job: VerificationJob) -> Verification:
+    """Score rows with kferry and with each model file's outside runtime, and compare the results."""
+    files, mixed_folders = _read_files(job.models)
+    binders = [Binder.of(file.model, job.columns) for file in files]
     expected = [name for binder in binders if not binder.positional for name in binder.wanted]
-    table = None if data is None else open_table(data, table_options, expected)
+    table = None if job.data is None else open_table(job.data, job.as_in_training(files[0].model), expected)
     # Whatever can be refused is refused before the slow part.
     for file, binder in zip(files, binders, strict=True):
         installed_version(file.format)
@@ -77,33 +67,32 @@ def verify(
     capped = False
 
     def advance() -> None:
-        if progress:
-            progress(sum(check.total.total() for check in checks), None)
+        if job.progress:
+            job.progress(sum(check.total.total() for check in checks), None)
 
     with Runtimes() as runtimes:
         for file, binder in zip(files, binders, strict=True):
-            comparison = _Comparison(runtimes.open(file), threads, advance)
+            comparison = _Comparison(runtimes.open(file), job.threads, advance)
             checks.append(comparison.check)
             if table:
-                capped = comparison.add_table(table, binder, max_rows)
-            if generated != 0:
-                comparison.add_generated(generated or _rows_to_generate(file.model), seed)
+                capped = comparison.add_table(table, binder, job.max_rows)
+            if job.generated != 0:
+                comparison.add_generated(job.generated or _rows_to_generate(file.model), job.seed)
             if not comparison.check.compared:
-                raise DataError(f"{file.name} refuses every row tried, so nothing was compared. Give rows with --data")
-    return Verification(tuple(checks), tuple(mixed_folders), max_rows if capped else None)
+                raise DataError(
+                    f"{file.name} refuses every row tried, so nothing was compared. Give rows with {option('data')}"
+                )
+    return Verification(tuple(checks), tuple(mixed_folders), job.max_rows if capped else None)
 
 
-def _read_files(models: ModelSource | Sequence[ModelSource]) -> tuple[list[ModelFile], list[str]]:
+def _read_files(models: ModelArgument | Sequence[ModelArgument]) -> tuple[list[ModelFile], list[str]]:
     """The files, and the folders whose files differ."""
     files, mixed_folders = [], []
     for source in models if isinstance(models, Sequence) and not isinstance(models, str | bytes) else [models]:
-        if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-            found = [read_file(path) for path in model_files_in(Path(source))]
-            if len({file.model for file in found}) > 1:
-                mixed_folders.append(str(source))
-            files += found
-        else:
-            files.append(read_file(source))
+        found = resolve_model(source).files()
+        if len({file.model for file in found}) > 1:
+            mixed_folders.append(str(source))
+        files += found
     if not files:
         raise UsageError("no model was given. Name a model file or a training folder")
     return files, mixed_folders
@@ -140,20 +129,18 @@ class _Comparison:
         used, capped, tidied = 0, False, Counter[str]()
         for batch in table.batches(sources, numbers, whole=False):
             frame = batch.frame.head(max_rows - used) if max_rows else batch.frame
-            bound = binder.bind_columns([frame[name] for name in sources], batch.reading).check(batch.locate)
+            bound = binder.bind_columns([frame[name] for name in sources], batch.notation).check(batch.locate)
             self._add("data", raw_rows(self.model, bound.columns, bound.sources), bound, batch.locate)
             used += frame.height
             tidied.update(bound.tidied)
             if capped := frame.height < batch.frame.height:
                 break
         if not used:
-            raise DataError(f"{table.name} has no rows. Leave out --data to use generated rows alone")
+            raise DataError(f"{table.name} has no rows. Leave out {option('data')} to use generated rows alone")
         for name, count in tidied.items():
-            warnings.warn(
+            warn(
                 f"{table.name}: {count:,} values for {name!r} match a category, but not letter for letter. Both sides "
-                "got the model's spelling. Sent as they are, another platform would take them for unseen categories",
-                KferryWarning,
-                stacklevel=3,
+                "got the model's spelling. Sent as they are, another platform would take them for unseen categories"
             )
         return capped
 

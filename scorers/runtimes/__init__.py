@@ -4,120 +4,13 @@ Only files that kferry's own reader has accepted get this far. That matters most
 Python.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from importlib import metadata
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-from ...model import MissingDependencyError, UnsupportedModelError, UsageError
-from ...model.formats import Format
-from ..readers import ModelFile, ModelSource, read_file
-from ..readers.interface import Interface
-from .child import Child
-from .records import score_records
-from .rows import raw_rows
-from .runtime import Runtime, RuntimeFailure, Scores
-from .tensors import Session
+from ...model import public_names
 
-__all__ = ["Runtime", "Runtimes", "Scores", "installed_version", "open_runtime", "raw_rows"]
-
-
-class _Package(NamedTuple):
-    runtime: str
-    distribution: str
-
-
-_PACKAGES: dict[Format, _Package] = {
-    "pmml": _Package("pypmml", "pypmml"),
-    "pfa": _Package("titus", "titus2"),
-    "onnx": _Package("onnxruntime", "onnxruntime"),
-}
-_INSTALL_JAVA = "Install it with `apt-get install default-jre-headless` or `brew install openjdk`, or set JAVA_HOME"
-
-
-@contextmanager
-def open_runtime(source: ModelSource, name: str | None = None) -> Iterator[Runtime]:
-    """Load a model file in the runtime for its format. If `name` is given, it must be that runtime's."""
-    file = read_file(source)
-    expected = _PACKAGES[file.format].runtime
-    if name not in (None, expected):
-        raise UsageError(f"{file.name} is {file.format.upper()}, which runs in {expected} and not in {name}")
-    with Runtimes() as runtimes:
-        yield runtimes.open(file)
-
-
-def installed_version(format: Format) -> str:
-    """The version of the runtime for `format`. If there is none, the error says how to install it."""
-    runtime, distribution = _PACKAGES[format]
-    try:
-        return metadata.version(distribution)
-    except metadata.PackageNotFoundError:
-        raise MissingDependencyError(f"{runtime} is not installed. {_install_advice(format)}") from None
-
-
-class Runtimes(ExitStack):
-    """Opens any number of files, starting each runtime once. Leaving the `with` block ends their processes."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._children: dict[Format, Child] = {}
-
-    def open(self, file: ModelFile) -> Runtime:
-        name, version = _PACKAGES[file.format].runtime, installed_version(file.format)
-        content, declared = file.content, file.interface()
-        interface = declared
-        problem = f"{file.name}: kferry reads this file, but {name} cannot run it"
-        if file.format == "pmml":
-            from .pmml import for_pypmml
-
-            with _refusal(problem):
-                content, interface = for_pypmml(content, declared)
-        if interface.cluster is None:
-            raise UnsupportedModelError(f"{file.name}: no output holds the cluster, so {name} cannot give one")
-
-        with _refusal(problem):
-            if file.format == "onnx":
-                score = _session(file, interface).score
-            else:
-                child = self._child(file.format)
-                has_outputs = (interface.cluster, interface.distance) == (declared.cluster, declared.distance)
-                model = child.load(content, default_outputs=not has_outputs)
-                score = partial(score_records, file, interface, partial(child.score, model))
-        return Runtime(name, version, file, interface, _refusal(problem)(score))
-
-    def _child(self, format: Format) -> Child:
-        if format not in self._children:
-            child = Child(_PACKAGES[format].runtime)
-            self.callback(child.close)
-            try:
-                child.start()
-            except RuntimeFailure as failure:
-                raise _cannot_start(format, failure) from None
-            self._children[format] = child
-        return self._children[format]
-
-
-def _session(file: ModelFile, interface: Interface) -> Session:
-    try:
-        return Session(file, interface)
-    except ImportError as error:
-        raise _cannot_start("onnx", RuntimeFailure(error)) from None
-
-
-@contextmanager
-def _refusal(problem: str) -> Iterator[None]:
-    try:
-        yield
-    except RuntimeFailure as failure:
-        raise UnsupportedModelError(f"{problem}: {failure}") from None
-
-
-def _cannot_start(format: Format, failure: RuntimeFailure) -> MissingDependencyError:
-    if format == "pmml" and not str(failure).startswith(("ImportError", "ModuleNotFoundError")):
-        return MissingDependencyError(f"pypmml needs Java, which did not start ({failure}).\n{_INSTALL_JAVA}")
-    return MissingDependencyError(f"{_PACKAGES[format].runtime} did not start ({failure}).\n{_install_advice(format)}")
-
-
-def _install_advice(format: Format) -> str:
-    return f"Run `pip install {_PACKAGES[format].distribution}`, or `pip install '.[verify]'` in kferry's folder"
+if TYPE_CHECKING:
+    from .opening import Runtimes, installed_version, open_runtime
+    from .rows import raw_rows
+    from .runtime import Runtime, Scores
+else:
+    __all__, __getattr__, __dir__ = public_names(__name__)

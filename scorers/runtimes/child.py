@@ -53,5 +53,5 @@ class Child:
             raise RuntimeFailure(f"its process ended with status {self._process.wait()}")
         reply = Reply(**json.loads(line))
         if reply.error is not None:
-            raise RuntimeFailure(reply.error)
+            raise RuntimeFailure(reply.error, reply.in_import)
         return reply.value

@@ -5,10 +5,8 @@ from dataclasses import replace
 
 from lxml import etree
 
-from ..readers.interface import Distance, Interface
-from ..readers.pmml.clustering import read_measure
-from ..readers.pmml.document import find_models
-from ..readers.pmml.nodes import parse
+from ..readers import Distance, Interface
+from ..readers.pmml import find_models, parse, read_measure
 from .runtime import RuntimeFailure
 
 

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from ..readers import ModelFile
-from ..readers.interface import Distance, Feed, Interface, Path
+from ..readers import Distance, Feed, Interface, ModelFile, Path
 from .runtime import FILLERS, GAPS, RuntimeFailure, Scores, fed_values, id_text
 
 _VALUES_PER_CALL = 100_000
@@ -19,6 +18,7 @@ _UNION_TAGS = frozenset({"double", "float", "long", "int", "string", "array", "m
 class Reply(NamedTuple):
     value: Any = None
     error: str | None = None
+    in_import: bool = False
 
 
 def score_records(

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from ...model import Model, TextInput
-from ...model.inputs import UNSEEN
-from ..engine.definition import Floats
-from ..values import category_text
+from ...engine import Floats
+from ...model import UNSEEN, Model, TextInput
+from ...tables import category_text
 
 
 def raw_rows(model: Model, columns: Iterable[Floats], sources: Sequence[pl.Series] | None = None) -> pl.DataFrame:

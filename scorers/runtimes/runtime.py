@@ -10,8 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ...model import Model
-from ..readers import ModelFile
-from ..readers.interface import Feed, Interface, ValueType
+from ..readers import Feed, Interface, ModelFile, ValueType
 
 _LONGEST_MESSAGE = 200
 
@@ -25,7 +24,8 @@ GAPS: Mapping[ValueType, Any] = {"double": math.nan, "float": math.nan, "string"
 class RuntimeFailure(Exception):
     """A runtime's own complaint, cut to one line."""
 
-    def __init__(self, message: object) -> None:
+    def __init__(self, message: object, in_import: bool = False) -> None:
+        self.in_import = in_import
         super().__init__(" ".join(str(message).split())[:_LONGEST_MESSAGE])
 
 

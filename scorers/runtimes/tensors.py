@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..readers import ModelFile
-from ..readers.interface import Feed, Interface
+from ..readers import Feed, Interface, ModelFile
 from .runtime import FILLERS, GAPS, RuntimeFailure, Scores, fed_values, id_text
 
 _DTYPES = {"double": np.float64, "float": np.float32, "long": np.int64, "int": np.int32, "boolean": np.bool_}

@@ -64,7 +64,7 @@ def attempt(action: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
     try:
         return {"value": action(*arguments)}
     except Exception as error:  # Whatever the runtime raises is its answer, and the parent reports it.
-        return {"error": f"{type(error).__name__}: {error}"}
+        return {"error": f"{type(error).__name__}: {error}", "in_import": isinstance(error, ImportError)}
 
 
 def serve(start: Callable[[], Load]) -> None:

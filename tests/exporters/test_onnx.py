@@ -8,8 +8,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from kferry.exporters.onnx import to_onnx
-from kferry.model import Feature, Model, TextInput, UnsupportedModelError
-from kferry.model import expressions as ex
+from kferry.model import Feature, Model, TextInput, UnsupportedModelError, expressions as ex
 from kferry.model.formulas import portable_log1p, unit_length
 from kferry.scorers.readers.onnx import read_onnx
 from tests.onnx_graphs import all_nodes, column_feeds, run_onnx

@@ -7,13 +7,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
+from kferry.exporters import avro_names
 from kferry.exporters.pfa import to_pfa
-from kferry.exporters.pfa.syntax import avro_names
-from kferry.model import Feature, Model, NumberInput, TextInput
-from kferry.model import expressions as ex
+from kferry.model import Feature, Model, NumberInput, TextInput, expressions as ex
 from kferry.model.formulas import portable_log1p, unit_length
 from kferry.scorers.readers.pfa import read_pfa
 from tests.runtimes import score_by_definition, score_in

@@ -8,8 +8,17 @@ import pytest
 from lxml import etree
 
 from kferry.exporters.pmml import to_pmml
-from kferry.model import Feature, Interval, Model, NumberInput, NumberRules, TextInput, TextRules, UnsupportedModelError
-from kferry.model import expressions as ex
+from kferry.model import (
+    Feature,
+    Interval,
+    Model,
+    NumberInput,
+    NumberRules,
+    TextInput,
+    TextRules,
+    UnsupportedModelError,
+    expressions as ex,
+)
 from kferry.model.expressions import INVALID, MISSING
 from kferry.model.formulas import portable_log1p, total, unit_length
 from kferry.scorers.readers.pmml import read_pmml

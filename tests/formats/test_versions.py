@@ -11,7 +11,7 @@ import msgspec
 import polars as pl
 import pytest
 
-from kferry.model.formats import FORMATS
+from kferry.model import FORMATS
 from kferry.model.metadata import FORMAT_VERSION
 from kferry.scorers import load
 

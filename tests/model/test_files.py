@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kferry.model import OutputError
-from kferry.model.files import check_output, staged_file, staged_files
+from kferry.model import OutputError, check_output, staged_file, staged_files
 
 NAMES = ["a", "b", "dropped", "added"]
 OLD = {"a": "old", "b": "old", "dropped": "old"}
@@ -108,7 +107,7 @@ def test_a_failure_leaves_no_file_and_no_folder(tmp_path):
 
 
 def test_a_running_job_is_not_cleared_and_its_output_is_not_replaced_unasked(tmp_path):
-    with pytest.raises(OutputError, match="--overwrite"), staged_file(tmp_path / "o", overwrite=False) as slow:
+    with pytest.raises(OutputError, match="overwrite=True"), staged_file(tmp_path / "o", overwrite=False) as slow:
         slow.write_text("slow")
         with staged_file(tmp_path / "o", overwrite=False) as quick:
             quick.write_text("quick")
@@ -147,5 +146,5 @@ def test_refusals(tmp_path):
     ]:
         with pytest.raises(OutputError, match=message):
             check_output(tmp_path / name, overwrite=True, inputs=[data])
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="overwrite=True"):
         check_output(data, overwrite=False)

@@ -6,11 +6,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kferry.model import Feature, InvalidModelError, Model, NumberInput, NumberRules, TextInput, UnsupportedModelError
+from kferry.engine import Engine
+from kferry.model import (
+    Feature,
+    InvalidModelError,
+    Model,
+    NumberInput,
+    NumberRules,
+    TextInput,
+    UnsupportedModelError,
+    dump_metadata,
+    with_metadata,
+)
 from kferry.model.expressions import Reference, fill_missing
 from kferry.model.formulas import portable_log1p, total, unit_length
-from kferry.model.metadata import dump_metadata, with_metadata
-from kferry.scorers.engine import Engine
 
 X, T = NumberInput("x", NumberRules(replacement=1.0)), TextInput("t", ("a", "b"))
 MODEL = Model([X, T], [Feature("x", (X.value - 2) / 3), Feature("t=a", T.indicator("a"))], np.eye(2))

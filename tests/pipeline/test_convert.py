@@ -5,11 +5,10 @@ import onnx
 import pytest
 
 from kferry.exporters import export, serialize
-from kferry.model import OutputError, UsageError
-from kferry.model.formats import FORMATS
+from kferry.model import FORMATS, OutputError, UsageError
 from kferry.pipeline import convert
 from kferry.pipeline.cli import main
-from kferry.scorers.readers import read_model
+from tests.conftest import read_model
 from tests.runtimes import assert_identical, score_in
 from tests.zoo import ZOO
 
@@ -75,7 +74,7 @@ def test_an_output_needs_overwrite_and_an_input_is_never_replaced(tmp_path):
     model, old, new = ZOO["mixed"].model, tmp_path / "old.pfa", tmp_path / "new.pfa"
     export(model, old)
     export(replace(model, names=list("abcd")), new)
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="overwrite=True"):
         convert(old, new)
     with pytest.raises(OutputError, match="input"):
         convert(old, old, overwrite=True)

@@ -7,13 +7,12 @@ import pytest
 
 from kferry.model import ColumnBaseline, Feature, Model, TextInput
 from kferry.pipeline.scoring.drift import CLEAR_DRIFT, drift_signs
-from kferry.scorers import Scorer
-from kferry.scorers.outputs import ScoreOptions
+from kferry.scorers import ScoreOptions, Scorer
 from tests.scorers.birds import bird_model, plain_model, population
 
 
 def signs(model, rows):
-    return drift_signs(model, Scorer(model).step(ScoreOptions("keep"), ())(rows)[1])
+    return drift_signs(model, Scorer(model).step(ScoreOptions(bad_rows="keep"), ())(rows)[1])
 
 
 def trained(model, baseline):

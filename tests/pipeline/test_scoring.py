@@ -65,7 +65,7 @@ def test_the_summary(tmp_path):
 
 def test_the_first_bad_row_stops_the_job(tmp_path):
     data = written(tmp_path, HEADER + "a,1,0,Dream\nb,1,1e200,Dream\nc,heavy,0,Dream\n")
-    with pytest.raises(DataError, match=r"in.csv, line 3, column 'wing': '1e\+?200' is too large.*--bad-rows keep"):
+    with pytest.raises(DataError, match=r"in.csv, line 3, column 'wing': '1e\+?200' is too large.*bad_rows=.keep."):
         score(MODEL, data, "out.csv", summary="summary.json")
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
 
@@ -89,7 +89,7 @@ def test_a_header_alone(tmp_path):
 def test_unnamed_inputs(tmp_path):
     model = plain_model(["x0", "x1"], [[0, 9], [9, 0]], layout="positional")
     data = written(tmp_path, "id,a,b\n1,0,8\n")
-    with pytest.raises(DataError, match=r"in.csv: .*--columns"):
+    with pytest.raises(DataError, match=r"in.csv: .*columns="):
         score(model, data, "out.csv")
     score(Scorer(model, columns=["b", "a"]), data, "out.csv")
     assert pl.read_csv("out.csv")["cluster"].to_list() == [1]
@@ -202,5 +202,5 @@ def test_a_pandas_categorical_of_numbers_is_categories_and_passes_through():
 
 
 def test_a_path_given_for_rows_points_to_the_function():
-    with pytest.raises(UsageError, match=r"kferry\.pipeline\.score"):
+    with pytest.raises(UsageError, match=r"kferry\.score"):
         Scorer(MODEL).score("in.csv")

@@ -5,12 +5,11 @@ import polars as pl
 import pytest
 
 from kferry.exporters import export, serialize
-from kferry.model import DataError, KferryWarning, UsageError
-from kferry.model.formats import FORMATS
+from kferry.model import FORMATS, DataError, KferryWarning, UsageError
 from kferry.pipeline import verify
 from kferry.pipeline.cli import main
-from kferry.pipeline.verifying import Verdict
-from kferry.pipeline.verifying.judging import Judge
+from kferry.pipeline.verifying.judging import Judge, Verdict
+from kferry.scorers.readers import read_file
 from kferry.scorers.runtimes import Scores, open_runtime
 from tests.zoo import ZOO
 
@@ -87,7 +86,7 @@ def test_a_sound_float32_graph_passes():
 
 
 def verdict(content, row, id, distance):
-    with open_runtime(content) as runtime:
+    with open_runtime(read_file(content)) as runtime:
         return Judge(runtime).judge(np.array([row]), Scores([id], np.array([distance]), {})).verdicts[0]
 
 

@@ -3,14 +3,13 @@ import math
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from kferry.model import Feature
 from kferry.model.formulas import portable_log1p
 from kferry.pipeline.verifying.prototypes import prototypes
 from kferry.pipeline.verifying.rows import generate_rows
-from kferry.scorers.readers.interface import Feed
+from kferry.scorers.readers import Feed
 from tests.runtimes import score_by_definition
 from tests.zoo import ZOO, build, number, scaled
 

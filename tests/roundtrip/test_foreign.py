@@ -4,11 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from kferry.model.formats import FORMATS
+from kferry.model import FORMATS
 from kferry.pipeline import convert, score, verify
-from kferry.pipeline.verifying import Verdict
-from kferry.scorers import load
-from kferry.scorers.binding import Binder
+from kferry.pipeline.verifying.judging import Verdict
+from kferry.scorers import Binder, load
 from kferry.scorers.runtimes import raw_rows
 from tests.conftest import SHARED
 from tests.runtimes import OUTSIDE, score_in

@@ -8,8 +8,7 @@ import pytest
 from lxml import etree
 
 from kferry.exporters import serialize
-from kferry.model.formats import FORMATS
-from kferry.model.naming import output_name
+from kferry.model import FORMATS, output_name
 from kferry.scorers import load
 from tests.roundtrip.trained import RECIPES, trained_case
 from tests.runtimes import OUTSIDE, assert_identical, score_in

@@ -5,11 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from kferry.model import DataError, NumberInput, NumberRules, TextInput, TextRules, UsageError
-from kferry.model.inputs import UNSEEN
-from kferry.scorers.binding import Binder, match_columns
-from kferry.scorers.frames import as_table
-from kferry.scorers.values import Reading
+from kferry.model import UNSEEN, DataError, NumberInput, NumberRules, TextInput, TextRules, UsageError
+from kferry.scorers import Binder
+from kferry.tables import Notation, match_columns
+from kferry.tables.frames import as_table
 
 GAP = math.nan
 
@@ -41,7 +40,7 @@ def test_unnamed_inputs():
     inputs = [NumberInput("x0"), NumberInput("x1")]
     assert Binder(inputs, positional=True).sources(["b", "a"]) == ["b", "a"]
     assert Binder(inputs, ["A", "b"], positional=True).sources(["b", "id", "a"]) == ["a", "b"]
-    with pytest.raises(DataError, match=r"2 unnamed inputs.*3 columns.*--columns"):
+    with pytest.raises(DataError, match=r"2 unnamed inputs.*3 columns.*columns="):
         Binder(inputs, positional=True).sources(["id", "a", "b"])
     with pytest.raises(DataError, match="the array has 3 columns"):
         Binder(inputs, positional=True).positions(["x0", "x1", "x2"], named=False)
@@ -78,7 +77,7 @@ def test_unnamed_inputs():
     ],
 )
 def test_categories(categories, values, codes, tidied):
-    bound = Binder([TextInput("c", tuple(categories))]).bind(pl.DataFrame({"c": values}), Reading(missing=("NA",)))
+    bound = Binder([TextInput("c", tuple(categories))]).bind(pl.DataFrame({"c": values}), Notation(missing=("NA",)))
     np.testing.assert_array_equal(bound.columns[0], codes)
     assert bound.tidied.get("c", 0) == tidied
     assert list(bound.gaps.get("c", [])) == [row for row, code in enumerate(codes) if code is GAP]
@@ -98,7 +97,7 @@ def test_values_that_the_model_declares_missing_are_gaps():
 
 @pytest.mark.parametrize(
     ("value", "message"),
-    [("abc", "'abc' is not a number"), ("-inf", "not a finite number"), ("1,5", "--decimal"), ("x" * 999, r"x\.\.\.'")],
+    [("abc", "'abc' is not a number"), ("-inf", "not a finite number"), ("1,5", "decimal="), ("x" * 999, r"x\.\.\.'")],
 )
 def test_a_bad_value_is_named(value, message):
     bound = Binder([NumberInput("a"), NumberInput("b")]).bind(

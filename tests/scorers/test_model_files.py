@@ -6,10 +6,9 @@ import sys
 import pytest
 
 from kferry.exporters import export, serialize
-from kferry.model import InvalidModelError, OutputError, UsageError
-from kferry.model.formats import FORMATS
+from kferry.model import FORMATS, InvalidModelError, OutputError, UsageError
 from kferry.model.limits import MAX_FILE_BYTES
-from kferry.scorers.readers import read_model
+from tests.conftest import read_model
 from tests.zoo import ZOO
 
 MODEL = ZOO["names"].model
@@ -62,8 +61,7 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
 def test_an_absent_file_and_a_folder_are_told_plainly(tmp_path):
     with pytest.raises(UsageError, match=r"absent\.pfa: No such file"):
         read_model(tmp_path / "absent.pfa")
-    export(MODEL, tmp_path / "model.pfa")
-    with pytest.raises(UsageError, match=r"is a folder.*model\.pfa"):
+    with pytest.raises(UsageError, match=r"is a folder with no.*model\.pfa"):
         read_model(tmp_path)
 
 
@@ -78,6 +76,6 @@ def test_export_guards_its_output(tmp_path):
 
 def test_only_the_format_in_use_is_imported(tmp_path):
     export(MODEL, tmp_path / "model.pfa")
-    script = "import sys; from kferry.scorers.readers import read_model; read_model('model.pfa'); print(*sys.modules)"
+    script = "import sys; from kferry.scorers.readers import read_file; read_file('model.pfa'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
     assert not {"onnx", "lxml"} & set(modules)

@@ -22,7 +22,7 @@ CASE = ZOO["odd_names"]
 
 def test_a_runtime_must_suit_the_format():
     with pytest.raises(UsageError, match="PFA, which runs in titus and not in pypmml"):
-        open_runtime(serialize(CASE.model, "pfa"), "pypmml").__enter__()
+        open_runtime(read_file(serialize(CASE.model, "pfa")), "pypmml").__enter__()
 
 
 @pytest.mark.parametrize("format", ["pmml", "pfa"])
@@ -41,13 +41,13 @@ def test_a_child_runtime_leaves_nothing_behind(format, capfd):
 def test_titus_gets_only_what_the_reader_accepts():
     document = json.loads(serialize(CASE.model, "pfa"))
     document["action"].insert(0, {"let": {"noise": {"rand.double": [0.0, 1.0]}}})
-    with pytest.raises(KferryError, match=r"rand\.double"), open_runtime(json.dumps(document).encode()):
+    with pytest.raises(KferryError, match=r"rand\.double"), open_runtime(read_file(json.dumps(document).encode())):
         pass
 
 
 def test_onnxruntime_sends_no_telemetry(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
-    with open_runtime(serialize(CASE.model, "onnx"), "onnxruntime"):
+    with open_runtime(read_file(serialize(CASE.model, "onnx")), "onnxruntime"):
         assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
@@ -59,14 +59,17 @@ def test_an_absent_runtime_is_an_error_with_the_install_command(format, package,
         raise metadata.PackageNotFoundError(name)
 
     monkeypatch.setattr(metadata, "version", absent)
-    with pytest.raises(MissingDependencyError, match=f"pip install {package}"), open_runtime(content):
+    with pytest.raises(MissingDependencyError, match=f"pip install {package}"), open_runtime(read_file(content)):
         pass
 
 
 def test_java_that_does_not_start_is_an_error_with_the_install_command(monkeypatch):
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:+NoSuchOption")
     content = serialize(CASE.model, "pmml")
-    with pytest.raises(MissingDependencyError, match=r"(?s)needs Java.*apt-get install"), open_runtime(content):
+    with (
+        pytest.raises(MissingDependencyError, match=r"(?s)needs Java.*apt-get install"),
+        open_runtime(read_file(content)),
+    ):
         pass
 
 
@@ -90,7 +93,10 @@ def test_pypmml_runs_a_single_segment(method):
 
 
 def test_pypmml_cannot_run_a_vote():
-    with pytest.raises(KferryError, match=r"pypmml cannot run it.*majorityVote"), open_runtime(wrapped("majorityVote")):
+    with (
+        pytest.raises(KferryError, match=r"pypmml cannot run it.*majorityVote"),
+        open_runtime(read_file(wrapped("majorityVote"))),
+    ):
         pass
 
 

@@ -7,16 +7,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from kferry.model import DataError, Feature, KferryWarning, Model, NumberInput, NumberRules, TextInput, TextRules
 from kferry.model.expressions import INVALID, call
 from kferry.model.formulas import portable_log1p, unit_length
-from kferry.scorers import Scorer
-from kferry.scorers.outputs import ScoreOptions
-from kferry.scorers.tally import KEPT_UNSEEN, Tally
-from kferry.scorers.values import Reading
+from kferry.scorers import ScoreOptions, Scorer, ScoringTally
+from kferry.scorers.tally import KEPT_UNSEEN
+from kferry.tables import Notation
 from tests.scorers.birds import CENTERS, CLUSTERS, DISTANCES, FLAGS, ROWS, bird_model, plain_model, population
 
 SCORER = Scorer(bird_model())
@@ -163,8 +161,8 @@ def test_a_lazy_frame_names_its_bad_row():
 
 
 def test_tallies_add_up_and_stay_small():
-    step = pickle.loads(pickle.dumps(SCORER.step(ScoreOptions("keep"), ROWS)))
-    total = Tally.empty(SCORER.model)
+    step = pickle.loads(pickle.dumps(SCORER.step(ScoreOptions(bad_rows="keep"), ROWS)))
+    total = ScoringTally.empty(SCORER.model)
     for part in range(5):
         islands = ["common"] * 10 + [f"{part}-{row}" for row in range(90)]
         total += step(pl.DataFrame({"mass": ["x"] + ["5000"] * 99, "wing": None, "island": islands}))[1]
@@ -180,5 +178,7 @@ def test_tallies_add_up_and_stay_small():
 def test_a_name_is_never_a_pattern(name, values):
     text = TextInput(name, ("1",))
     for model in (plain_model([name], [[1]]), Model([text], [Feature("f", text.indicator("1"))], np.ones((1, 1)))):
-        added, _ = Scorer(model).step(ScoreOptions("keep"), ())(pl.DataFrame({name: values}), Reading(missing=("NA",)))
+        added, _ = Scorer(model).step(ScoreOptions(bad_rows="keep"), ())(
+            pl.DataFrame({name: values}), Notation(missing=("NA",))
+        )
         assert [bool(flags) for flags in added["flags"]] == [False, True, False, True]

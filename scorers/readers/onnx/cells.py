@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
-from ....model import UnsupportedModelError
-from ....model import expressions as ex
+from ....model import UnsupportedModelError, expressions as ex
 from ....model.formulas import is_missing
 
 Scalar = float | int | bool | str

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ....model import UnsupportedModelError
-from ....model import expressions as ex
+from ....model import UnsupportedModelError, expressions as ex
 from ....model.formulas import absolute, maximum, minimum, squared_length, total
 from .cells import AnyOf, Cell, Coded, Comparison, Scalar, either, number, select
 from .tensors import FRACTIONAL, WHOLE, Kind, Tensor, Work, kind_of

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import msgspec
 from onnx import ModelProto, ValueInfoProto
 
-from ....model import InvalidModelError, UnsupportedModelError
-from ....model.inputs import positional_names
-from ....model.model import Layout
+from ....model import InvalidModelError, Layout, UnsupportedModelError, positional_names
 from ..interface import Feed
 from .nodes import ancestry
 from .search import Search

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ....model import UnsupportedModelError
-from ....model import expressions as ex
+from ....model import UnsupportedModelError, expressions as ex
 from ....model.formulas import absolute, maximum, squared_length, total
 from .cells import Cell, Coded, number
 from .computing import compared, converted

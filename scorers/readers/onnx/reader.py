@@ -5,10 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 from onnx import TensorProto
 
-from ....model import Feature, InvalidModelError, Model, NumberInput, TextInput, UnsupportedModelError
-from ....model import expressions as ex
+from ....model import (
+    METADATA_KEY,
+    Feature,
+    InvalidModelError,
+    Model,
+    NumberInput,
+    TextInput,
+    UnsupportedModelError,
+    expressions as ex,
+    with_metadata,
+)
 from ....model.limits import MAX_CENTER_VALUES, MAX_EXPRESSION_NODES
-from ....model.metadata import METADATA_KEY, with_metadata
 from ..interface import Interface
 from ..labels import feature_labels
 from .cells import number

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from ....model import InvalidModelError, UnsupportedModelError
-from ....model.model import Compare, Measure
+from ....model import Compare, InvalidModelError, Measure, UnsupportedModelError
 from ..interface import Distance
 from .nodes import Found, Node, Pattern, ancestry, expect, match, unexpected
 from .screened import check_shortcut, full_search

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from ....model.model import Compare, Measure
+from ....model import Compare, Measure
 from ..interface import Distance
 from .nodes import Node
 

@@ -3,16 +3,16 @@
 from collections import ChainMap
 from dataclasses import replace
 
-from ....model import InvalidModelError, Model
+from ....model import InvalidModelError, Model, with_metadata
 from ....model.expressions import Function
-from ....model.metadata import with_metadata
+from ....model.graph import columns_behind
 from ..interface import Interface
 from ..labels import feature_labels
 from .branches import Branches
 from .budget import Budget, check_calls
 from .document import TOO_DEEP, parse
 from .evaluator import Evaluator
-from .geometry import columns_behind, guarded
+from .geometry import guarded
 from .inputs import InputLayout, is_positional, model_inputs
 from .outputs import outputs_of
 

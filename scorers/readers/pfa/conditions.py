@@ -4,16 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ....model.expressions import (
-    INVALID,
-    Constant,
-    Expression,
-    FillMissing,
-    Lookup,
-    choose,
-    fill_missing,
-    lookup,
-)
+from ....model.expressions import INVALID, Constant, Expression, FillMissing, Lookup, choose, fill_missing, lookup
 from ....model.formulas import is_missing
 from .values import Symbolic
 

@@ -13,9 +13,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ....model import UnsupportedModelError
+from ....model import Compare, UnsupportedModelError
 from ....model.expressions import Constant, Expression
-from ....model.model import Compare
 from .budget import Budget
 from .values import Opaque, Symbolic, Value, finite_constant, is_number, number, unexpected
 

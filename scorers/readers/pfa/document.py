@@ -6,9 +6,8 @@ from typing import Any
 
 import msgspec
 
-from ....model import InvalidModelError, UnsupportedModelError
+from ....model import METADATA_KEY, InvalidModelError, UnsupportedModelError
 from ....model.limits import MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_NESTING
-from ....model.metadata import METADATA_KEY
 from .avro import Json, Types, shown
 
 TOO_DEEP = f"the document is nested too deeply. The limit is {MAX_NESTING} levels of JSON values or function calls"

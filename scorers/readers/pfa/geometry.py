@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ....model import Feature, UnsupportedModelError
-from ....model.expressions import INVALID, Constant, Expression, Lookup, Reference, fill_missing, ordered_steps
+from ....model import Feature, Measure, UnsupportedModelError
+from ....model.expressions import INVALID, Constant, Expression, fill_missing
 from ....model.formulas import total as sum_of
-from ....model.model import Measure
 from .branches import Branches
 from .budget import Budget
 from .conditions import Present, deciding_operands
@@ -63,10 +62,6 @@ def guarded(features: Sequence[Feature], branches: Branches) -> list[Feature]:
     rest = [guard for guard in dict.fromkeys(branches.effects.guards) if guard not in covered]
     first = replace(features[0], expression=features[0].expression + fill_missing(branches.joined(rest), 0.0))
     return [first, *features[1:]]
-
-
-def columns_behind(expressions: Sequence[Expression]) -> set[str]:
-    return {step.column for step in ordered_steps(expressions) if isinstance(step, Reference | Lookup)}
 
 
 def _measure(terms: Sequence[Term], operator: str) -> tuple[Measure, float]:

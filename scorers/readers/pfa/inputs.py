@@ -4,9 +4,8 @@ import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 
-from ....model import Input, InvalidModelError, NumberInput, TextInput, UnsupportedModelError
+from ....model import Input, InvalidModelError, NumberInput, TextInput, UnsupportedModelError, positional_names
 from ....model.expressions import INVALID, MISSING, Expression, Reference, call, choose, fill_missing, lookup
-from ....model.inputs import positional_names
 from ..interface import Feed, Path, ValueType
 from .avro import Json, Schema, Types, shown
 from .budget import Budget

@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ....model import UnsupportedModelError
-from ....model.naming import PREFIX
+from ....model import PREFIX, UnsupportedModelError
 from ..interface import Distance, Path
 from .avro import shown
 from .budget import Budget

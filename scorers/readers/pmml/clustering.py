@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ....model import Feature, InvalidModelError, Model
+from ....model import METADATA_KEY, Compare, Feature, InvalidModelError, Measure, Model, with_metadata
 from ....model.expressions import INVALID, fill_missing
 from ....model.limits import MAX_CENTER_VALUES, MAX_NESTING
-from ....model.metadata import METADATA_KEY, with_metadata
-from ....model.model import Compare, Measure
 from .document import find_models
 from .fields import read_fields
 from .nodes import Node, parse, parse_number, quote

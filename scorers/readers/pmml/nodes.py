@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from lxml import etree
 
@@ -14,6 +14,8 @@ from ....model.limits import MAX_EXPRESSION_NODES, MAX_FILE_BYTES, MAX_NESTING, 
 from .grammar import SHAPES
 
 _Choice = TypeVar("_Choice", bound=str)
+_PAST_PARSER_LIMIT = (1, 114)
+"""libxml2's error code for a limit, before and from its version 2.13."""
 _NAMESPACE = re.compile(r"(https?://(www\.)?dmg\.org/.*)?")
 _VERSION = re.compile(r"(3\.[0-2]|4\.[0-4])(\.[0-9]+)?")
 _NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|INF|Inf|Infinity)|NaN")
@@ -144,7 +146,9 @@ def parse(data: bytes) -> Node:
     try:
         element = etree.fromstring(data, parser)
     except etree.XMLSyntaxError as error:
-        if "Excessive depth" in str(error):
+        if (
+            cast(Any, error).code in _PAST_PARSER_LIMIT and b"<!DOCTYPE" not in data
+        ):  # With no entities, only depth is left.
             raise too_deep from None
         reason = " ".join(str(error.msg).split())[:200]
         raise InvalidModelError(f"the file is cut off or is not well-formed XML: {reason}") from None

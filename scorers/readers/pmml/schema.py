@@ -4,11 +4,20 @@ import math
 from dataclasses import replace
 from functools import cache
 
-from ....model import Input, Interval, NumberInput, NumberRules, TextInput, TextRules
-from ....model import expressions as ex
+from ....model import (
+    Input,
+    Interval,
+    InvalidTreatment,
+    NumberInput,
+    NumberRules,
+    OutlierTreatment,
+    TextInput,
+    TextRules,
+    boolean_aliases,
+    expressions as ex,
+)
 from ....model.expressions import INVALID, MISSING, Expression
 from ....model.formulas import is_missing
-from ....model.inputs import InvalidTreatment, OutlierTreatment, boolean_aliases
 from .budget import Budget
 from .nodes import Node, parse_number
 from .values import DATA_TYPES, DataType, Number, Table, Text, Value, as_number, float32, located, parse, whole

@@ -23,9 +23,8 @@ from sklearn.preprocessing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from ....model import Feature, Model, UnsupportedModelError, UsageError
+from ....model import Feature, Model, UnsupportedModelError, UsageError, positional_names
 from ....model.formulas import portable_log1p
-from ....model.inputs import positional_names
 from . import categories, numeric
 from .columns import Column, Derived, Inputs, Raw
 

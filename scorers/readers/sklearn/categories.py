@@ -27,7 +27,7 @@ def simple_imputer(imputer: Any, columns: list[Column], inputs: Inputs) -> list[
 def one_hot_encoder(encoder: Any, columns: list[Column], inputs: Inputs) -> list[Column]:
     features: list[Column] = []
     for position, column in enumerate(columns):
-        known = _Categories.of(encoder, position, column, inputs)
+        known = _EncoderLevels.of(encoder, position, column, inputs)
         dropped = None if encoder.drop_idx_ is None else encoder.drop_idx_[position]
         groups = [group for group in known.groups if dropped is None or known.all[dropped] not in group]
         for group in groups:
@@ -45,7 +45,7 @@ def ordinal_encoder(encoder: Any, columns: list[Column], inputs: Inputs) -> list
     otherwise = INVALID if encoder.handle_unknown == "error" else float(encoder.unknown_value)
     features: list[Column] = []
     for position, column in enumerate(columns):
-        known = _Categories.of(encoder, position, column, inputs)
+        known = _EncoderLevels.of(encoder, position, column, inputs)
         last = encoder.categories_[position][-1]
         ends_in_nan = last != last  # NaN gets a code of its own choosing, and None is an ordinary category.
         groups = [group for group in known.groups if not (ends_in_nan and group == [None])]
@@ -57,12 +57,12 @@ def ordinal_encoder(encoder: Any, columns: list[Column], inputs: Inputs) -> list
 
 
 @dataclass(frozen=True)
-class _Categories:
+class _EncoderLevels:
     all: list[Category]
     infrequent: list[Category]
 
     @classmethod
-    def of(cls, encoder: Any, position: int, column: Column, inputs: Inputs) -> "_Categories":
+    def of(cls, encoder: Any, position: int, column: Column, inputs: Inputs) -> "_EncoderLevels":
         found = [category_of(each) for each in encoder.categories_[position]]
         imputed = isinstance(column, Raw) and column.after_imputing(None) is not None
         if found.count(None) + imputed > 1:

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ....model import Input, NumberInput, TextInput, UnsupportedModelError
+from ....model import Input, NumberInput, TextInput, UnsupportedModelError, boolean_aliases
 from ....model.expressions import INVALID, Constant, Expression, Reference, as_expression, choose, fill_missing, lookup
 from ....model.formulas import is_missing
-from ....model.inputs import boolean_aliases
 
 Category = str | float | None
 """Text, a number, or None for a missing value. Booleans are the text `true` and `false`."""

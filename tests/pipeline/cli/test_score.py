@@ -8,7 +8,6 @@ import pytest
 
 from kferry.exporters import export
 from kferry.pipeline.cli import console, main
-from kferry.pipeline.lists import split_list
 from tests.scorers.birds import ROWS, bird_model, population
 
 KFERRY = [sys.executable, "-m", "kferry.pipeline"]
@@ -65,10 +64,6 @@ def test_help_and_version(capsys):
 def test_text_is_never_obeyed(capsys):
     console.table(["name", "n"], [["[red]\x1b[2J\n", 1], ["東京", 22]])
     assert capsys.readouterr().out.splitlines()[2:] == ["[red]\\x1b[2J\\n   1", "東京            22"]
-
-
-def test_lists_may_quote_a_comma():
-    assert split_list(['a, "b,c"', "d"]) == ["a", "b,c", "d"]
 
 
 def test_a_small_job_imports_nothing_heavy():

@@ -20,8 +20,8 @@ from kferry.pipeline import report, score, train
 from kferry.pipeline.cli import main
 from kferry.pipeline.spark.typed import read_columnar, read_json_lines
 from kferry.scorers import Scorer
+from tests.clustering.datasets.tables import SETTINGS, large_table
 from tests.conftest import PENGUINS
-from tests.pipeline.datasets.tables import SETTINGS, large_table
 
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
@@ -135,7 +135,7 @@ def test_a_bad_row_gives_a_plain_message_and_spares_the_old_output(spark, tmp_pa
 def test_overwrite_replaces_only_part_files(spark, path, local, tmp_path):
     (tmp_path / "notes.txt").touch()
     for out, overwrite, message in [
-        (tmp_path, False, "--overwrite"),
+        (tmp_path, False, "overwrite=True"),
         (tmp_path, True, "part files"),
         (path.parent, True, "an input"),
     ]:
@@ -219,7 +219,7 @@ def test_missing_pyspark_names_the_remedy(path, tmp_path, monkeypatch, capsys):
 def test_options_that_cannot_work_are_refused(path):
     with pytest.raises(UsageError, match="exact medians"):
         train(path, engine="spark", distance="manhattan")
-    with pytest.raises(UsageError, match="go with --engine spark"):
+    with pytest.raises(UsageError, match=r"go with engine=.spark."):
         train(path, master="local[2]")
     with pytest.raises(UsageError, match="a path that Spark can read"):
         train(np.eye(3), engine="spark")

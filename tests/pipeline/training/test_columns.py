@@ -91,7 +91,7 @@ def test_a_table_with_nothing_to_cluster_says_why():
 
 def test_names_in_options_match_in_any_letter_case_and_a_slip_gets_a_hint():
     assert train(PENGUINS, columns="Body_Mass_G, SEX").summary.columns == ["body_mass_g", "sex"]
-    with pytest.raises(DataError, match=r"--exclude.*'yaer'.*'year'"):
+    with pytest.raises(DataError, match=r"^exclude.*'yaer'.*'year'"):
         train(PENGUINS, exclude="yaer")
 
 
@@ -133,7 +133,7 @@ def test_a_stray_value_among_numbers_is_named_with_its_line(tmp_path, word):
 
 
 def test_one_word_never_makes_categories_of_numbers_however_common_it_is():
-    with pytest.raises(DataError, match=r"row 1\b.*'unknown' is not a number.*--missing"):
+    with pytest.raises(DataError, match=r"row 1\b.*'unknown' is not a number.*missing="):
         train(two_blobs(size=cycled("1.5", "unknown", "unknown", "unknown", "2.5")))
 
 
@@ -174,7 +174,7 @@ def test_decimal_commas_are_numbers_and_a_doubt_names_the_option(tmp_path):
     clear = write_csv(tmp_path, "x;y", "1,5;1", "2,25;2", "1.000,25;4")
     assert train(clear, k=1).summary.clusters[0].center["x"] == pytest.approx(1004 / 3)
     doubtful = write_csv(tmp_path, "x;y", "1,500;1", "2,250;2")
-    with pytest.raises(DataError, match="--decimal"):
+    with pytest.raises(DataError, match="decimal="):
         train(doubtful, k=1)
 
 
@@ -187,7 +187,7 @@ def test_merged_spellings_become_aliases():
 
 def test_max_categories_keeps_the_heaviest():
     table = two_blobs(kind=cycled("a", "a", "a", "b", "b", "c"), w=cycled(*[1.0] * 5, 2.5))
-    with pytest.warns(KferryWarning, match="--max-categories"):
+    with pytest.warns(KferryWarning, match="max_categories="):
         assert feature_names(train(table, columns="kind", max_categories=2)) == ["kind=a", "kind=b"]
-    with pytest.warns(KferryWarning, match="--max-categories"):
+    with pytest.warns(KferryWarning, match="max_categories="):
         assert feature_names(train(table, columns="kind", max_categories=2, weight="w")) == ["kind=a", "kind=c"]

@@ -25,32 +25,32 @@ def listing(folder):
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"k": 0}, "-k"),
-        ({"k": "many"}, "-k"),
-        ({"k": 2.5}, "-k"),
-        ({"k": "5..2"}, "-k"),
-        ({"scale": "unit"}, "--scale"),
-        ({"impute": "mode"}, "--impute"),
-        ({"max_categories": 0}, "--max-categories"),
-        ({"columns": []}, "--columns"),
-        ({"columns": "a,a"}, "--columns"),
-        ({"columns": "a", "log": "b"}, "--log"),
-        ({"categorical": "a", "exclude": "a"}, "--exclude"),
-        ({"columns": "a,w", "weight": "w"}, "--weight"),
-        ({"column_weight": "a"}, "--column-weight"),
-        ({"column_weight": {"a": -1}}, "--column-weight"),
-        ({"names": "a,b"}, "--names"),
-        ({"names": "a,b,a"}, "--names"),
-        ({"names": "a,b", "k": "auto"}, "--names"),
-        ({"splits": 0}, "--splits"),
-        ({"threads": 0}, "--threads"),
-        ({"onnx_input": "rows"}, "--onnx-input"),
-        ({"engine": "hadoop"}, "--engine"),
+        ({"k": 0}, "k"),
+        ({"k": "many"}, "k"),
+        ({"k": 2.5}, "k"),
+        ({"k": "5..2"}, "k"),
+        ({"scale": "unit"}, "scale"),
+        ({"impute": "mode"}, "impute"),
+        ({"max_categories": 0}, "max_categories"),
+        ({"columns": []}, "columns"),
+        ({"columns": "a,a"}, "columns"),
+        ({"columns": "a", "log": "b"}, "log"),
+        ({"categorical": "a", "exclude": "a"}, "exclude"),
+        ({"columns": "a,w", "weight": "w"}, "weight"),
+        ({"column_weight": "a"}, "column_weight"),
+        ({"column_weight": {"a": -1}}, "column_weight"),
+        ({"names": "a,b"}, "names"),
+        ({"names": "a,b,a"}, "names"),
+        ({"names": "a,b", "k": "auto"}, "names"),
+        ({"splits": 0}, "splits"),
+        ({"threads": 0}, "threads"),
+        ({"onnx_input": "rows"}, "onnx_input"),
+        ({"engine": "hadoop"}, "engine"),
         ({"engine": "spark", "distance": "manhattan"}, "manhattan"),
     ],
 )
 def test_options_are_checked_before_the_table_is_opened(options, named):
-    with pytest.raises(UsageError, match=named):
+    with pytest.raises(UsageError, match=rf"\b{named}\b"):
         train("no such table.csv", **options)
 
 
@@ -75,7 +75,7 @@ def test_the_command_writes_what_save_writes(tmp_path, capsys):
 def test_overwrite_replaces_the_set_and_nothing_else(tmp_path):
     train(PENGUINS, out=tmp_path)
     (tmp_path / "mine.txt").touch()
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="overwrite=True"):
         train("no such table.csv", out=tmp_path)
     train(PENGUINS, k=2, out=tmp_path, overwrite=True, no_report=True)
     assert listing(tmp_path) == ["mine.txt", *(name for name in FILES if name != "report.html")]

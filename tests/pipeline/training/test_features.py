@@ -6,13 +6,12 @@ import warnings
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
+from kferry.engine import Engine
 from kferry.model import DataError, KferryWarning, UsageError
 from kferry.pipeline import train
 from kferry.pipeline.preparation import PreparationOptions, array_rows, as_array, prepare
-from kferry.scorers.engine import Engine
 from tests.conftest import PENGUINS
 from tests.pipeline.training.tables import MEASURES, blobs, cycled, two_blobs, write_csv
 
@@ -48,7 +47,7 @@ def test_z_scores_hold_at_any_magnitude(unit, offset):
 
 
 def test_values_too_close_to_measure_unscaled_are_refused():
-    with pytest.raises(DataError, match="--scale"):
+    with pytest.raises(DataError, match="scale="):
         train(np.array([[1e-200], [2e-200], [9e-200]]), k=2, scale="none")
 
 
@@ -60,9 +59,9 @@ def test_a_spread_of_zero_gives_way():
 
 
 def test_a_value_with_no_logarithm_is_named(tmp_path):
-    with pytest.raises(DataError, match=r"line 3, column 'x': '-1.*--log"):
+    with pytest.raises(DataError, match=r"line 3, column 'x': '-1.*log="):
         train(write_csv(tmp_path, "x,y", "1,1", "-1,2", "4,3"), k=1, log="x")
-    with pytest.raises(DataError, match=r"--log needs numbers.*'island'"):
+    with pytest.raises(DataError, match=r"^log needs numbers.*'island'"):
         train(PENGUINS, log="island")
 
 
@@ -87,7 +86,7 @@ def test_a_bad_weight_is_named(tmp_path, weight):
 def test_weights_that_leave_nothing_or_overflow_are_refused():
     with pytest.raises(DataError, match="weight above 0"):
         train(two_blobs(w=cycled(0)), weight="w")
-    with pytest.raises(DataError, match="--weight"):
+    with pytest.raises(DataError, match="weight="):
         train(np.array([[1e149], [0.0]]), k=1, weight=[1e100, 1])
 
 
@@ -126,7 +125,7 @@ def test_an_array_is_prepared_without_a_copy():
     values = np.random.default_rng(0).normal(size=(100_000, 32)) + np.arange(100_000)[:, None] % 2 * 9
     train(values[:500], k=2)
     tracemalloc.start()
-    prepare(array_rows(as_array(values), None, PreparationOptions(), threads=1), seed=0, cosine=False)
+    prepare(array_rows(as_array(values), PreparationOptions(), threads=1), seed=0, cosine=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < values.nbytes / 4
@@ -148,5 +147,5 @@ def test_a_bad_array_is_refused(values, problem):
 
 
 def test_an_array_has_no_columns_to_choose():
-    with pytest.raises(UsageError, match="--exclude needs named columns"):
+    with pytest.raises(UsageError, match=r"^exclude needs named columns"):
         train(np.eye(3), exclude="x0")

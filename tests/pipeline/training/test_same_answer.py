@@ -7,18 +7,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import StandardScaler
 
 from kferry.model import DataError, KferryWarning
 from kferry.pipeline import train
 from kferry.pipeline.preparation.profiles import Profiler
-from kferry.pipeline.tables import Batch
-from kferry.pipeline.tables.batch import Places
 from kferry.scorers import load
-from kferry.scorers.values import Reading
+from kferry.tables import Batch, Notation, Places
 from tests.conftest import PENGUINS
 from tests.pipeline.training.tables import blobs, cycled
 
@@ -96,7 +93,9 @@ CELLS = st.sampled_from(["1", "2", "3.5", " 4 ", "00123", "1e3", "NA", "nan", "i
 def test_a_profile_does_not_depend_on_batches(rows, size, limit):
     def profile(frames):
         job = Profiler({"cell": limit}, frozenset(), "w")
-        column = reduce(add, (job(Batch(each, Reading(), Places("row", range(99)))) for each in frames)).columns["cell"]
+        column = reduce(add, (job(Batch(each, Notation(), Places("row", range(99)))) for each in frames)).columns[
+            "cell"
+        ]
         numbers = column.numbers
         codes = numbers.whole and (numbers.coded, numbers.sketch.tolist())
         return column.words, numbers.count, numbers.low, numbers.high, codes
@@ -130,6 +129,6 @@ def test_too_large_a_k_gives_the_number_of_distinct_rows(values, distinct):
 
 
 def test_a_model_that_did_not_converge_names_max_iter():
-    with pytest.warns(KferryWarning, match="--max-iter 1"):
+    with pytest.warns(KferryWarning, match="max_iter=1"):
         run = train(PENGUINS, k=9, max_iter=1, tol=0, search="none", init="random")
     assert not run.summary.converged

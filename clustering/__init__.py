@@ -1,0 +1,16 @@
+"""k-means itself, on any data set."""
+
+from typing import TYPE_CHECKING
+
+from ..model import public_names
+
+if TYPE_CHECKING:
+    from . import datasets
+    from .fitting import Fit, cluster, fit
+    from .lloyd import Lloyd, TooFewRowsError
+    from .quality import SILHOUETTE_ROWS, silhouettes
+    from .sampling import Sample, draw_sample, weighted_quantile
+    from .settings import CLUSTER_COUNT, SearchOptions, Settings
+    from .space import Space
+else:
+    __all__, __getattr__, __dir__ = public_names(__name__)

@@ -1,0 +1,79 @@
+"""What training and diagnostics need of a table, wherever its rows are."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Addable(Protocol):
+    def __add__(self, other: Self, /) -> Self: ...
+
+
+Total = TypeVar("Total", bound=Addable)
+PartT = TypeVar("PartT", covariant=True)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows, bound to a model's inputs. A block is never empty."""
+
+    values: NDArray[np.float64]
+    """Shape (rows, inputs), in any memory order, as the engine takes them: NaN for a gap, and text as codes."""
+    weights: NDArray[np.float64] | None = None
+    """A row of weight 0 counts for nothing."""
+
+    def cut(self, rows: slice) -> "Block":
+        return Block(self.values[rows], None if self.weights is None else self.weights[rows])
+
+    def to_bytes(self) -> bytes:
+        """The shape, the columns one after another, and any weights."""
+        parts = [self.values.shape, self.values.T, *([] if self.weights is None else [self.weights])]
+        return b"".join(np.ascontiguousarray(part, np.float64).data for part in parts)
+
+    @classmethod
+    def from_bytes(cls, data: Any) -> "Block":
+        """A view of what `to_bytes` gave."""
+        numbers = np.frombuffer(data, np.float64)
+        rows, width = map(int, numbers[:2])
+        weights = numbers[2 + rows * width :]
+        return cls(numbers[2 : 2 + rows * width].reshape(width, rows).T, weights.copy() if len(weights) else None)
+
+
+class Dataset(Protocol[PartT]):
+    """A table in parts. It has at least one part."""
+
+    def reduce(self, job: Callable[[PartT], Total]) -> Total:
+        """One pass: run `job` on every part, and add up the results.
+
+        Parts may be of any size, and run in any order, thread or process. So `job` must pickle, use one
+        thread, and give small results whose `+` is exact, commutative and associative.
+        """
+        ...
+
+
+class TableSource(Dataset[PartT], Protocol[PartT]):
+    """A table as it arrives, before it is bound."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def columns(self) -> Sequence[str]: ...
+
+    @property
+    def paths(self) -> Sequence[Path]:
+        """The local files that it is read from."""
+        ...
+
+    def narrowed(self, columns: Sequence[str], numbers: Collection[str] = ()) -> "TableSource[PartT]":
+        """The same table, whose parts hold only `columns`. Those among `numbers` may arrive already parsed."""
+        ...
+
+    def bound(self, bind: Callable[[PartT], Block], size: int) -> AbstractContextManager[Dataset[Block]]:
+        """The parts as blocks, kept for many passes until the context ends. Together they take `size` bytes."""
+        ...

@@ -1,0 +1,98 @@
+"""Lloyd's algorithm on all rows: the one stopping rule, and the repair of empty clusters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine import LARGEST, Floats, row_hashes
+from ..engine.sums import Sums, largest_size
+from ..model import DataError, option
+from .datasets import Block, Dataset
+from .means import MeanStep
+from .medians import MedianStep
+from .space import Space
+
+
+class TooFewRowsError(DataError):
+    def __init__(self, k: int, distinct: int) -> None:
+        rows = "1 distinct row" if distinct == 1 else f"{distinct:,} distinct rows"
+        super().__init__(
+            f"k is {k:,}, but the table has only {rows} in the columns used. Use {option('k', distinct)} or less"
+        )
+        self.distinct = distinct
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    centers: Floats
+    sizes: Floats
+    """The weight of the rows nearest to each center. None is zero."""
+    iterations: int
+    converged: bool
+
+
+class Lloyd:
+    """Runs from any number of starts on one data set, keeping what it can between them."""
+
+    def __init__(self, blocks: Dataset[Block], space: Space, least_shift: float) -> None:
+        """It stops when the centers' squared movements add up to `least_shift` or less."""
+        self._blocks, self._space, self._least_shift = blocks, space, least_shift
+        self._step = (MedianStep if space.distance == "manhattan" else MeanStep)(blocks, space)
+
+    def run(self, centers: Floats, max_iter: int) -> Outcome:
+        if largest_size(centers) >= LARGEST:
+            raise DataError(f"a starting center has a value of {LARGEST:g} or more, too large to square")
+        centers, middles, sizes = self.assign(centers)
+        for iteration in range(1, max_iter + 1):
+            moved = self._space.centers(middles, centers)
+            if np.array_equal(moved, centers):
+                return Outcome(centers, sizes, iteration, True)
+            previous = centers
+            centers, middles, sizes = self.assign(moved)
+            if self._least_shift > 0 and np.square(centers - previous).sum() <= self._least_shift:
+                return Outcome(centers, sizes, iteration, True)
+        settled = np.array_equal(self._space.centers(middles, centers), centers)
+        return Outcome(centers, sizes, max_iter, settled)
+
+    def assign(self, centers: Floats) -> tuple[Floats, Floats, Floats]:
+        """A pass, after moving each center that has no rows onto one of the farthest rows."""
+        middles, sizes = self._step(centers)
+        while len(empty := np.flatnonzero(sizes == 0)):
+            farthest = self._farthest(centers, len(empty))
+            if not len(farthest):
+                raise TooFewRowsError(len(centers), len(centers) - len(empty))
+            centers = centers.copy()
+            centers[empty[: len(farthest)]] = farthest
+            middles, sizes = self._step(centers)
+        return centers, middles, sizes
+
+    def sizes(self, centers: Floats) -> Floats:
+        """A pass that only weighs the clusters."""
+        space = self._space
+
+        def of_block(block: Block) -> Sums:
+            return Sums.of(
+                block.values[:, :0], space.finder(centers).positions(block.values), len(centers), block.weights
+            )
+
+        return self._blocks.reduce(of_block).weight()
+
+    def _farthest(self, centers: Floats, count: int) -> Floats:
+        space = self._space
+
+        def of_block(block: Block) -> list[tuple[Floats, Floats]]:
+            totals = space.finder(centers).nearest(block.values)[1]
+            if block.weights is not None:
+                totals[block.weights == 0] = 0
+            least = np.unique(totals)[-count:][0]
+            rows = np.flatnonzero((totals >= least) & (totals > 0))
+            return [_farthest_distinct(space.features(block.values[rows]), totals[rows], count)]
+
+        features, totals = map(np.concatenate, zip(*self._blocks.reduce(of_block), strict=True))
+        return _farthest_distinct(features, totals, count)[0]
+
+
+def _farthest_distinct(features: Floats, totals: Floats, count: int) -> tuple[Floats, Floats]:
+    distinct = np.unique(row_hashes(features, 0), return_index=True)[1]
+    kept = distinct[np.argsort(-totals[distinct], kind="stable")[:count]]
+    return features[kept], totals[kept]

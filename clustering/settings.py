@@ -1,0 +1,71 @@
+"""What the user asks of the search."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from ..model import UsageError, option
+from ..model.options import AMOUNT, Form, Options, whole_number
+
+Distance = Literal["euclidean", "manhattan", "cosine"]
+Init = Literal["k-means++", "random"]
+
+_AUTO_K = range(2, 13)
+_K = re.compile(r"\s*([0-9]{1,9})\s*(?:\.\.\s*([0-9]{1,9})\s*)?")
+
+
+def _parse_k(mark: str, k: Any) -> int | range:
+    if isinstance(k, str):
+        if k == "auto":
+            return _AUTO_K
+        if not (found := _K.fullmatch(k)):
+            raise UsageError(f"{mark} must be a whole number, a range such as 2..12, or auto, not {k!r}")
+        k = int(found[1]) if found[2] is None else range(int(found[1]), int(found[2]) + 1)
+    if not isinstance(k, range):
+        return whole_number(1).parse(mark, k)
+    if len(k) == 0 or k.start < 2 or k.step < 1:
+        raise UsageError(f"a range for {mark} must rise from 2 or more, as in 2..12")
+    return k
+
+
+CLUSTER_COUNT = Form("K", _parse_k)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(Options):
+    distance: Distance = "euclidean"
+    """How far a row is from a center."""
+    init: Init = "k-means++"
+    """How each run picks its first centers."""
+    search: Literal["swap", "none"] = "swap"
+    """Escape local optima by swapping centers, or run textbook Lloyd."""
+    runs: Annotated[int | None, whole_number(1)] = None
+    """Starts to try. By default 4, or 1 with no search."""
+    max_iter: Annotated[int, whole_number(1)] = 300
+    """The most Lloyd steps in a run."""
+    tol: Annotated[float, AMOUNT] = 1e-4
+    """Stop when the centers move less than this, relative to the variance. With 0, stop when no row moves."""
+    select: Literal["average-distance", "wcss"] = "average-distance"
+    """Keep the run in which this is smallest."""
+    seed: Annotated[int, whole_number(0)] = 0
+    """The seed of every random choice."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tol == math.inf:
+            raise UsageError(f"{option('tol')} must be a finite number")
+
+
+@dataclass(frozen=True)
+class Settings(SearchOptions):
+    k: Annotated[int | range, CLUSTER_COUNT] = 3
+    threads: Annotated[int | None, whole_number(1)] = None
+
+    @property
+    def largest_k(self) -> int:
+        return self.k[-1] if isinstance(self.k, range) else self.k
+
+    @property
+    def run_count(self) -> int:
+        return self.runs if self.runs is not None else 1 if self.search == "none" else 4

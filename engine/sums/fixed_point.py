@@ -1,0 +1,91 @@
+"""A table of sums, each held exactly in as many 40-bit places as its terms span."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..definition import LARGEST, Floats
+from . import kernels
+from .kernels import LOWEST_EXPONENT, PLACE_BITS, Groups
+
+NO_GROUPS = np.empty(0, np.int32)
+MOST_TERMS = 2**21
+"""Two sums of this many digits can be added in int64 without a carry."""
+
+
+@dataclass(frozen=True, eq=False)
+class FixedPoint:
+    digits: NDArray[np.int64]
+    """Shape (groups, places, width padded to 8)."""
+    first: int
+    """The lowest place."""
+    width: int
+    terms: int
+    """At most this many digits were added into any one."""
+
+    @classmethod
+    def of(cls, values: Floats, groups: Groups, count: int, former: Groups = NO_GROUPS) -> "FixedPoint":
+        """The column sums by group, less those by any `former` groups, for up to `MOST_TERMS` rows."""
+        values = np.ascontiguousarray(values, np.float64)
+        width, address = values.shape[1], values.ctypes.data
+        smallest, largest = kernels.magnitudes(address, values.size)
+        if largest > LARGEST * LARGEST:
+            raise OverflowError(f"cannot sum a value of size {largest:g}")
+        if largest == 0:
+            return cls(np.zeros((count, 0, -(-width // 8) * 8), np.int64), 0, width, 0)
+        first, last = _place(math.frexp(smallest)[1] - 53), _place(math.frexp(largest)[1] - 1)
+        digits = np.zeros((count, last - first + 1, -(-width // 8) * 8), np.int64)
+        kernels.accumulate(address, width, groups, former, first, digits)
+        return cls(digits, first, width, len(values))
+
+    def __add__(self, other: "FixedPoint") -> "FixedPoint":
+        if not (self.terms and other.terms):
+            return self if self.terms else other
+        first, end = min(self.first, other.first), max(self._end, other._end)
+        digits = np.zeros((len(self.digits), end - first, self.digits.shape[2]), np.int64)
+        for part in (self, other):
+            digits[:, part.first - first : part._end - first] += part.digits
+        total = FixedPoint(digits, first, self.width, self.terms + other.terms)
+        return total if total.terms <= MOST_TERMS else total._carried()
+
+    def pooled(self) -> "FixedPoint":
+        """All groups as one."""
+        carried = self._carried()
+        return FixedPoint(carried.digits.sum(axis=0, keepdims=True), self.first, self.width, len(self.digits))
+
+    def over(self, divisors: Floats | float = 1.0) -> Floats:
+        """Each sum divided and then rounded, with shape (groups, width)."""
+        quotients = np.empty((len(self.digits), self.width))
+        kernels.divide(self.digits, self.first, np.full(quotients.shape, divisors, np.float64), quotients)
+        return quotients
+
+    def integers(self) -> tuple[NDArray[Any], int]:
+        """The sums as Python integers, and the power of two that is their unit."""
+        total = np.zeros((len(self.digits), self.width), object)
+        for place in range(self.digits.shape[1]):
+            total += self.digits[:, place, : self.width].astype(object) << (PLACE_BITS * place)
+        return total, LOWEST_EXPONENT + PLACE_BITS * self.first
+
+    @property
+    def _end(self) -> int:
+        return self.first + self.digits.shape[1]
+
+    def _carried(self) -> "FixedPoint":
+        carries = (self.digits + 2 ** (PLACE_BITS - 1)) >> PLACE_BITS
+        digits = np.pad(self.digits - (carries << PLACE_BITS), ((0, 0), (0, 1), (0, 0)))
+        digits[:, 1:] += carries
+        digits = digits if digits[:, -1].any() else digits[:, :-1].copy()
+        return FixedPoint(digits, self.first, self.width, 1)
+
+
+def largest_size(values: NDArray[Any]) -> float:
+    """The largest absolute value, or infinity if any is NaN."""
+    flat = np.ravel(np.asarray(values, np.float64), "K")
+    return kernels.magnitudes(flat.ctypes.data, flat.size)[1]
+
+
+def _place(exponent: int) -> int:
+    return max(exponent - LOWEST_EXPONENT, 0) // PLACE_BITS

@@ -1,0 +1,70 @@
+"""One pool of threads for kernels that release the GIL."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from ..model import UsageError, option
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count(threads: int | None) -> int:
+    """The number asked for, or else the cores that this process may use."""
+    if threads is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if threads < 1:
+        raise UsageError(f"{option('threads')} must be 1 or more, not {threads}")
+    return threads
+
+
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """`work` on each item, with results in order. If items fail, the first one's error is raised.
+
+    The caller works too and never waits for a helper that has not begun, so calls may nest.
+    """
+    if threads == 1 or len(items) < 2:
+        return [work(item) for item in items]
+    keep_freed_memory()
+    results: list[Any] = [None] * len(items)
+    errors: dict[int, BaseException] = {}
+    queue, lock = iter(range(len(items))), threading.Lock()
+
+    def drain() -> None:
+        while not errors:
+            with lock:
+                index = next(queue, None)
+            if index is None:
+                return
+            try:
+                results[index] = work(items[index])
+            except BaseException as error:
+                errors[index] = error
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return results
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each batch's buffers back to the system, only to fault them in again.
+
+    Its limits follow the largest block freed so far, up to 32 MiB (see mallopt). The block is never touched.
+    """
+    bytes(31 * 2**20)
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    # Keyed by process, because threads do not survive a fork. They start only when needed.
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="kferry")

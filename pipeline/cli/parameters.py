@@ -1,0 +1,55 @@
+"""Makes a command's arguments and flags from the options that its job declares."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import MISSING
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from ...model import flag_name
+from ...model.options import Declaration, Options, declarations
+
+CHECK_FAILED = 1
+"""The exit status for drift, or for a difference from a runtime."""
+
+
+def command(job: type[Options]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """The decorated function gets the options that the user gave, as keywords."""
+    declared = {each.name: each for each in declarations(job) if each.form.placeholder is not None}
+
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        def run(**values: Any) -> None:
+            given = {name: value for name, value in values.items() if value is not None and value is not False}
+            function(**{name: (declared[name].form.gather or _same)(value) for name, value in given.items()})
+
+        parameters = [_parameter(each, set(declared)) for each in declared.values()]
+        run.__doc__, run.__annotations__ = function.__doc__, {each.name: each.annotation for each in parameters}
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        return run
+
+    return decorate
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _parameter(declared: Declaration, names: set[str]) -> inspect.Parameter:
+    name, form, default = declared.name, declared.form, declared.default
+    help = " ".join(declared.meaning.partition("\n\n")[0].split())
+    help = re.sub(r"`(\w+)`", lambda found: flag_name(found[1]) if found[1] in names else found[0], help)
+    kind: Any = Literal[declared.choices] if declared.choices else list[str] if form.gather else form.shell_type  # pyright: ignore[reportInvalidTypeForm]
+    if default is MISSING and name != "out":
+        described = Argument(metavar=form.placeholder, help=help)
+    else:
+        help += " May be repeated." * bool(form.gather and "=" in str(form.placeholder))
+        help += f"  [default: {default}]" * bool(default is not MISSING and (default or type(default) is int))
+        flags = dict.fromkeys([flag_name(name), "--" + name.replace("_", "-"), *["-o"] * (name == "out")])
+        described = Option(*flags, metavar=form.placeholder or None, help=help, show_default=False)
+    # A command always writes its result somewhere, while a function may only return it.
+    absent = inspect.Parameter.empty if default is MISSING or name == "out" else False if kind is bool else None
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=absent, annotation=Annotated[kind, described]
+    )

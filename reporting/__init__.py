@@ -1,0 +1,16 @@
+"""The figures about a clustering, and their words and page."""
+
+from typing import TYPE_CHECKING
+
+from ..model import public_names
+
+if TYPE_CHECKING:
+    from .figure_texts import NO_VALUE, counted, listed, number, percent, score, setting_texts, shortened
+    from .measuring import TrainingFacts, centers_in_units, feature_engine, summarize
+    from .options import ReportOptions
+    from .page import REPORT_FILE, render_report
+    from .readable import feature_notes, formulas, input_kind, measure_text, rule_texts
+    from .records import Cluster, Match
+    from .summary import SUMMARY_FILE, Summary
+else:
+    __all__, __getattr__, __dir__ = public_names(__name__)

@@ -1,0 +1,14 @@
+"""The figures that describe a clustering, computed once on all rows."""
+
+from typing import TYPE_CHECKING
+
+from ...model import public_names
+
+if TYPE_CHECKING:
+    from .groups import figures
+    from .separation import thinned
+    from .space import centers_in_units, feature_engine, filled_features, observed, weight_factors
+    from .states import CategoryStates
+    from .summarizing import TrainingFacts, summarize
+else:
+    __all__, __getattr__, __dir__ = public_names(__name__)

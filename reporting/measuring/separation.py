@@ -1,0 +1,123 @@
+"""How far apart the clusters are, and how well they hold. All but the center distances come from sampled rows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...clustering import SILHOUETTE_ROWS, silhouettes
+from ...engine import Engine, Floats, row_hashes
+from ...model import Model
+from ..records import Points
+from .space import feature_engine, filled_features
+from .tally import RESCUED_ROWS, Rescued, ranks
+
+MATRIX_CLUSTERS = 100
+"""Past this many clusters, only each one's nearest neighbor is kept of the distances between centers."""
+
+_CENTERS_AT_ONCE = 256
+_BORDER = 0.25
+_SILHOUETTE_VALUES = 400_000
+_LEAST_ROWS_PER_CLUSTER = 4
+
+
+class CenterDistances(NamedTuple):
+    matrix: Floats | None
+    nearest: NDArray[np.intp]
+    nearest_distance: Floats
+    """Infinite where there is no other center."""
+
+
+def center_distances(model: Model) -> CenterDistances:
+    engine = feature_engine(model, model.centers)
+    nearest, distance = np.empty(model.k, dtype=np.intp), np.empty(model.k)
+    for start in range(0, model.k, _CENTERS_AT_ONCE):
+        own = np.arange(start, min(start + _CENTERS_AT_ONCE, model.k))
+        distances = engine.all_distances(model.centers[own])
+        distances[own - start, own] = np.inf
+        nearest[own], distance[own] = distances.argmin(axis=1), distances.min(axis=1)
+    matrix = engine.all_distances(model.centers) if model.k <= MATRIX_CLUSTERS else None
+    return CenterDistances(matrix, nearest, distance)
+
+
+def with_rescued(sample: Points, rescued: Rescued) -> Points:
+    """`sample`, with the rescued rows in place of the few that it had of their clusters."""
+    kept = ~np.isin(sample.positions, rescued.positions)
+    return Points(
+        np.concatenate([sample.values[kept], rescued.values]),
+        np.concatenate([sample.positions[kept], rescued.positions]),
+        np.concatenate([sample.weights[kept], np.ones(len(rescued.values))]),
+    )
+
+
+def thinned(sample: Points, cluster_weights: Floats, size: int, seed: int) -> Points:
+    """About `size` rows at most, in cluster order. Each cluster has a few, and the rest go by its share."""
+    k = len(cluster_weights)
+    least = min(max(size // (2 * k), 1), RESCUED_ROWS)
+    quotas = least + (max(size - least * k, 0) * cluster_weights / cluster_weights.sum()).astype(np.intp)
+    if len(sample.values) <= size:
+        quotas[:] = size
+
+    # Priority sampling: chances follow the weights, and a light row stands for the best priority left out.
+    # The size salts the hash, so that thinning again is a fresh draw.
+    priorities = sample.weights / ((row_hashes(sample.values, seed + size) + 1.0) / 2.0**64)
+    order = np.lexsort((-priorities, sample.positions))
+    past_quota = ranks(sample.positions[order]) - quotas[sample.positions[order]]
+    rows, first_out = order[past_quota < 0], order[past_quota == 0]
+    thresholds = np.zeros(k)
+    thresholds[sample.positions[first_out]] = priorities[first_out]
+
+    positions = sample.positions[rows]
+    weights = np.maximum(sample.weights[rows], thresholds[positions])
+    weights *= (cluster_weights / np.maximum(np.bincount(positions, weights, k), np.finfo(float).tiny))[positions]
+    heavy = weights > 0
+    return Points(sample.values[rows[heavy]], positions[heavy], weights[heavy])
+
+
+def cluster_silhouettes(model: Model, points: Points, cluster_weights: Floats, seed: int) -> tuple[Floats, int]:
+    """Each cluster's mean silhouette, and the number of rows behind them. NaN where it has no meaning."""
+    size = min(SILHOUETTE_ROWS, max(_SILHOUETTE_VALUES // len(model.features), SILHOUETTE_ROWS // 4))
+    filled = np.count_nonzero(cluster_weights)
+    plain = model.measure in ("euclidean", "manhattan") and all(f.compare == "difference" for f in model.features)
+    if not plain or filled < 2 or (len(points.values) > size and filled * _LEAST_ROWS_PER_CLUSTER > size):
+        return np.full(model.k, np.nan), 0
+    rows = thinned(points, cluster_weights, size, seed)
+    features = filled_features(model, rows.values, model.centers[rows.positions])
+    values = silhouettes(features, rows.positions, rows.weights, model.measure)
+    return _cluster_means(values, rows, model.k), len(values)
+
+
+@np.errstate(all="ignore")
+def borderline_shares(model: Model, points: Points, between_centers: Floats | None) -> Floats:
+    """The share of each cluster that lies in the last quarter of the way from its center to a boundary."""
+    if between_centers is None or model.k == 1:
+        return np.full(model.k, np.nan)
+    power = 2 if model.measure == "euclidean" else 1
+    totals = Engine(model).all_distances(points.values) ** power
+    own = np.take_along_axis(totals, points.positions[:, None], axis=1)
+    way_left = (totals - own) / between_centers[points.positions] ** power  # NaN for a row's own center.
+    return _cluster_means(np.fmin.reduce(way_left, axis=1) < _BORDER, points, model.k)
+
+
+@np.errstate(invalid="ignore")
+def _cluster_means(values: NDArray[Any], rows: Points, k: int) -> Floats:
+    return np.bincount(rows.positions, rows.weights * values, k) / np.bincount(rows.positions, rows.weights, k)
+
+
+def stabilities(model: Model, points: Points, other_runs: Sequence[Floats]) -> Floats:
+    """Each cluster's Jaccard overlap with its best match in another run, averaged over those runs."""
+    k = model.k
+    if not other_runs:
+        return np.full(k, np.nan)
+    features = Engine(model).features(points.values)
+    own = np.bincount(points.positions, points.weights, k)
+    best = np.zeros((len(other_runs), k))
+    for overlaps, centers in zip(best, other_runs, strict=True):
+        theirs = feature_engine(model, centers).positions(features).astype(np.intp)
+        pairs, which = np.unique(theirs * k + points.positions, return_inverse=True)
+        other, cluster = np.divmod(pairs, k)
+        both = np.bincount(which, points.weights)
+        either = own[cluster] + np.bincount(theirs, points.weights)[other] - both
+        np.maximum.at(overlaps, cluster, both / either)
+    return np.where(own > 0, best.mean(axis=0), np.nan)

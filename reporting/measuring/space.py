@@ -1,0 +1,67 @@
+"""The space that a model clusters in, and the way back from it to the columns' own units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...engine import Engine, Floats
+from ...model import Model, NumberInput, positional_names
+from ...model.expressions import Arithmetic, Constant, FillMissing, Reference
+from ...model.graph import gap_rule, logarithms
+
+_UNDO = {"+": np.subtract, "-": np.add, "*": np.divide, "/": np.multiply}
+
+
+def weight_factors(model: Model) -> Floats:
+    """What each feature is multiplied by to fold its weight into the scale."""
+    power = {"euclidean": 2.0, "minkowski": model.power}.get(model.measure, 1.0)
+    return np.array([feature.weight for feature in model.features]) ** (1 / power)
+
+
+def filled_features(model: Model, values: Floats, fill: Floats) -> Floats:
+    """Rows on the clustering scale. A feature left missing is taken from the same row of `fill`."""
+    features = Engine(model).features(values)
+    return np.where(np.isnan(features), fill, features) * weight_factors(model)
+
+
+def feature_engine(model: Model, centers: Floats) -> Engine:
+    """Measures as `model` does, from ready features to `centers`."""
+    inputs = [NumberInput(name) for name in positional_names(len(model.features))]
+    features = [replace(each, expression=given.value) for each, given in zip(model.features, inputs, strict=True)]
+    return Engine(Model(inputs, features, centers, model.measure, model.power))
+
+
+def observed(values: Floats, model: Model, markers: Mapping[str, Sequence[float]]) -> Floats:
+    """`values`, with a gap for each of the model's `missing_markers`."""
+    if markers:
+        values = values.copy()
+        for name, column in zip(model.input_names, values.T, strict=True):
+            column[np.isin(column, markers.get(name, ()))] = np.nan
+    return values
+
+
+@np.errstate(all="ignore")
+def centers_in_units(model: Model) -> dict[str, Floats]:
+    """The centers in a column's own units, for each column that became a feature by scaling and logarithm alone."""
+    logs = logarithms(model.steps)
+    columns = {column.value: column.name for column in model.inputs if isinstance(column, NumberInput)}
+    found: dict[str, Floats] = {}
+    for feature, centers in zip(model.features, model.centers.T, strict=True):
+        step = feature.expression
+        while step not in columns:
+            match step:
+                case _ if step in logs:
+                    step, centers = logs[step], np.expm1(centers)
+                case Arithmetic(symbol, operand, Constant(value)):
+                    step, centers = operand, _UNDO[symbol](centers, value)
+                case FillMissing(operand):
+                    step = operand
+                case _ if rule := gap_rule(step):
+                    step = rule[0]
+                case _:
+                    break
+        name = step.column if isinstance(step, Reference) else columns.get(step)
+        if name is not None and np.isfinite(centers).all():
+            found[name] = centers
+    return found

@@ -1,0 +1,16 @@
+"""What the user asks of the figures and the page."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from ..model.options import Options, whole_number
+
+DEFAULT_SPLITS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions(Options):
+    splits: Annotated[int, whole_number(1, 50)] = DEFAULT_SPLITS
+    """The ranges of a number column in the cluster profiles."""
+    no_points: bool = False
+    """Keep sampled rows out of the report."""

@@ -1,0 +1,134 @@
+"""The data behind the Scatter tab: sampled rows and the centers, by column and on two principal components."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...engine import Floats
+from ...model import Model, TextInput
+from ...model.graph import columns_behind, missing_markers
+from ..figure_texts import percent, shortened
+from ..measuring import CategoryStates, figures, filled_features, observed, thinned, weight_factors
+from ..records import Points
+from ..summary import Summary
+from ..wording import number_shift
+from .view import View
+
+_MOST_VALUES = 100_000
+_LEAST_POINTS = 250
+_GRID_STEPS = 30
+_SEARCH_WIDTH = 32
+_SEARCH_ROUNDS = 4
+
+
+def scatter_data(summary: Summary, model: Model, view: View) -> dict[str, Any]:
+    clustered = columns_behind(feature.expression for feature in model.features)
+    columns = [name for name in view.columns if name in clustered]
+    points = _points(summary, model, max(_MOST_VALUES // max(len(columns), 1), _LEAST_POINTS))
+    values = dict(zip(model.input_names, observed(points.values, model, missing_markers(model.steps)).T, strict=True))
+    inputs = dict(zip(model.input_names, model.inputs, strict=True))
+    axes = []
+    for name in columns:
+        if isinstance(column := inputs[name], TextInput):
+            axes.append(_text_axis(summary, view, column, values[name]))
+        else:
+            centers = np.array([each.cluster.center[name] for each in view.clusters], dtype=float)
+            axes.append(_number_axis(shortened(name), values[name], centers, summary.population.std[name]))
+
+    shown = np.full(model.k, -1)
+    shown[[each.position for each in view.clusters]] = range(len(view.clusters))
+    return {
+        "clusters": [
+            {"id": shortened(str(each.cluster.id), 12), "label": shortened(each.cluster.label)}
+            | {"color": each.color, "shape": each.shape}
+            for each in view.clusters
+        ],
+        "members": shown[points.positions].tolist(),
+        "columns": axes,
+        "opening": _opening_pair(summary, columns),
+        "components": _component_axes(summary, model, view, points),
+    }
+
+
+def _opening_pair(summary: Summary, columns: list[str]) -> list[int]:
+    """The most telling number column, and the one that adds most to it. The second most telling often repeats it."""
+    numbers = [place for place, name in enumerate(columns) if name in summary.population.center]
+    if len(numbers) < 2:
+        return [*numbers, *(place for place in range(len(columns)) if place not in numbers), 0, 0][:2]
+    shifts = [
+        [number_shift(each.mean[columns[place]], summary.population, columns[place]) for each in summary.clusters]
+        for place in numbers
+    ]
+    first, *others = np.array(shifts) * np.sqrt([each.proportion for each in summary.clusters])
+    added = [np.linalg.norm(each - first * (each @ first) / (first @ first or 1.0)) for each in others]
+    return [numbers[0], numbers[1 + int(np.argmax(np.round(added, 2)))]]
+
+
+def _points(summary: Summary, model: Model, most: int) -> Points:
+    if summary.points is None:
+        return Points(np.empty((0, len(model.inputs))), np.empty(0, dtype=np.int32), np.empty(0))
+    return thinned(summary.points, np.array([each.weight for each in summary.clusters]), most, seed=0)
+
+
+def _number_axis(title: str, values: Floats, centers: Floats, spread: float | None) -> dict[str, Any]:
+    # Far finer than a screen can show, and no finer, to keep the page small.
+    decimals = 4 - math.floor(math.log10(spread)) if spread else 6
+
+    def rounded(numbers: Floats) -> list[float | None]:
+        return [None if value is None else round(value, decimals) + 0.0 for value in figures(numbers)]
+
+    seen = values[np.isfinite(values)]
+    on_grid = len(seen) > _GRID_STEPS and (seen % 1 == 0).all() and np.ptp(seen) <= _GRID_STEPS
+    return {"title": title, "values": rounded(values), "centers": rounded(centers), "jitter": bool(on_grid)}
+
+
+def _text_axis(summary: Summary, view: View, column: TextInput, codes: Floats) -> dict[str, Any]:
+    """Categories become places on the axis. A center is drawn at its cluster's commonest one."""
+    categories, states = CategoryStates.of(column), summary.states[column.name]
+    places = {state: place for place, state in enumerate(states)}
+    values = [places[categories.states[state]] for state in categories.classify(codes)]
+    centers = [int(np.argmax(each.cluster.profile[column.name])) for each in view.clusters if states]
+    used = {place: turn for turn, place in enumerate(sorted({*values, *centers}))}
+    return {
+        "title": shortened(column.name),
+        "values": [used[place] for place in values],
+        "centers": [
+            used[place] if each.cluster.size else None for place, each in zip(centers, view.clusters, strict=True)
+        ],
+        "jitter": True,
+        "labels": [shortened(states[place].label, 30) for place in used],
+    }
+
+
+def _component_axes(summary: Summary, model: Model, view: View, points: Points) -> list[dict[str, Any]]:
+    """The two directions of most variance among the points, or among the centers if there are no points."""
+    centers = model.centers * weight_factors(model)
+    if len(points.values):
+        rows, weights = filled_features(model, points.values, model.centers[points.positions]), points.weights
+    else:
+        rows, weights = centers, np.array([each.weight for each in summary.clusters])
+    mean = np.average(rows, axis=0, weights=weights)
+    spread = (rows - mean) * np.sqrt(weights / weights.sum())[:, None]
+    axes = []
+    for order, direction in enumerate(_directions(spread), 1):
+        std, title = float(np.linalg.norm(spread @ direction)), f"Component {order}"
+        if len(points.values) and std:
+            title += f" ({percent((std / float(np.linalg.norm(spread))) ** 2, 0)} of variance)"
+        shown = (centers[[each.position for each in view.clusters]] - mean) @ direction
+        axes.append(_number_axis(title, (rows[: len(points.values)] - mean) @ direction, shown, std))
+    return axes
+
+
+def _directions(spread: Floats) -> Floats:
+    """The first two right singular vectors, by subspace iteration, which is linear in the width. Zero if absent."""
+    spread = spread / (np.abs(spread).max() or 1.0)
+    basis = np.random.default_rng(0).standard_normal((spread.shape[1], _SEARCH_WIDTH))
+    for _ in range(_SEARCH_ROUNDS):
+        basis = np.linalg.qr(spread.T @ (spread @ basis)).Q
+    _, strengths, turned = np.linalg.svd(spread @ basis, full_matrices=False)
+    directions = np.zeros((2, spread.shape[1]))
+    for direction, found, strength in zip(directions, turned @ basis.T, strengths, strict=False):
+        if strength > 1e-9 * strengths[0]:
+            direction[:] = found * np.sign(found[np.abs(found).round(9).argmax()])
+    return directions

@@ -1,0 +1,145 @@
+"""The parts of a summary. docs/diagnostics.md defines each figure. None stands for a figure with no rows behind it."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+ClusterId = int | str
+
+
+Figures = dict[str, float | None]
+
+
+FindingKind = Literal["empty", "single_row", "tiny", "tiny_and_diffuse", "overlap", "reveals_rows"]
+
+
+class Keyed:
+    """Lets `part["size"]` give what summary.json has for `part.size`."""
+
+    def keys(self) -> list[str]:
+        return [each.name for each in fields(self) if each.compare]  # pyright: ignore[reportArgumentType]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.keys()
+
+    def __iter__(self) -> Any:
+        return iter(self.keys())
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self:
+            raise KeyError(key)
+        return msgspec.json.decode(msgspec.json.encode(getattr(self, key)))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: self[key] for key in self}
+
+
+@dataclass(frozen=True)
+class Scaled(Keyed):
+    """By feature, on the scale used for clustering."""
+
+    center: Figures
+    mean: Figures
+    variance: Figures
+    std: Figures
+    wcss: Figures
+
+
+@dataclass(frozen=True)
+class Group(Keyed):
+    """Some rows, by column, in the columns' own units and from observed values alone."""
+
+    size: int
+    weight: float
+    center: Figures
+    mean: Figures
+    variance: Figures
+    std: Figures
+    mean_distance: Figures
+    gaps: dict[str, int]
+    shares: dict[str, Figures]
+    profile: dict[str, list[float]]
+    """The share of the group in each of the column's `Summary.states`."""
+    scaled: Scaled
+
+    def commonest(self, column: str) -> str | None:
+        shares = {category: share for category, share in self.shares[column].items() if share}
+        return max(shares, key=shares.__getitem__, default=None)
+
+    def observed_weight(self, column: str) -> float:
+        # Where there are gaps, they are the last state.
+        return self.weight * (1 - self.profile[column][-1] if self.gaps[column] else 1)
+
+
+@dataclass(frozen=True)
+class Cluster(Group):
+    id: ClusterId
+    name: str | None
+    description: str
+    proportion: float
+    wcss: float
+    average_squared_distance: float | None
+    average_distance: float | None
+    reach: float
+    """A row farther than this from the center is flagged as `far` in scoring."""
+    nearest: ClusterId | None
+    nearest_distance: float | None
+    silhouette: float | None
+    borderline: float | None
+    stability: float | None
+
+    @property
+    def label(self) -> str:
+        return f"{self.id} {self.name}" if self.name else str(self.id)
+
+
+@dataclass(frozen=True)
+class State(Keyed):
+    """A range of a number column, a category of a text column, any other text, or a gap."""
+
+    kind: Literal["range", "category", "other", "gap"]
+    label: str
+
+
+@dataclass(frozen=True)
+class Finding(Keyed):
+    """A point worth a look, and the clusters that it concerns."""
+
+    kind: FindingKind
+    clusters: list[ClusterId]
+    message: str
+
+
+@dataclass(frozen=True)
+class Match(Keyed):
+    """A cluster and its counterpart in an older model. Either side may be absent."""
+
+    id: ClusterId | None
+    old_id: ClusterId | None
+    moved: float | None
+    """The distance between the two centers, on the new model's scale."""
+
+
+@dataclass(frozen=True)
+class Trial(Keyed):
+    """One of the values of k that were tried."""
+
+    k: int
+    wcss: float
+    silhouette: float | None
+    davies_bouldin: float | None
+    sampled: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Sampled rows for the scatter plot."""
+
+    values: NDArray[np.float64]
+    """Shape (rows, inputs), as in a Block."""
+    positions: NDArray[np.int32]
+    weights: NDArray[np.float64]
+    """How much of the table each stands for."""

@@ -1,0 +1,117 @@
+"""What the figures say: the telling columns, a line on each cluster, and the points worth a look."""
+
+import heapq
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+
+from .figure_texts import counted, listed, shortened
+from .records import Cluster, Finding, FindingKind, Group, State
+
+TINY_SHARE = 0.02
+REVEALING_ROWS = 5
+
+_TRAITS = 3
+_MARKED, _CLEAR, _SLIGHT = 1.5, 0.5, 0.25  # In standard deviations of the population.
+_MOSTLY, _OFTEN = 0.6, 0.3
+_DIFFUSE = 2.0
+_OVERLAP_ROWS = 10
+_OVERLAP_BORDERLINE = 0.1  # As for two normal groups with means three standard deviations apart.
+_OVERLAP_SILHOUETTE = 0.15
+
+_MESSAGES: dict[FindingKind, str] = {
+    "empty": "{}: no row of this table belongs here.",
+    "single_row": "{}: a single row. Its zero variance is no evidence of a tight group, and the row may be an outlier.",
+    "tiny": "{}: tiny. This may be a rare segment, or a few unusual rows.",
+    "tiny_and_diffuse": "{}: tiny and diffuse. These rows may be scattered outliers that share little.",
+    "overlap": "{}: heavy overlap with a neighbor. The boundary may be a cut through one group.",
+    "reveals_rows": f"{{}}: under {REVEALING_ROWS} rows, which the center reveals. Take care in sharing the files.",
+}
+
+
+def separation(clusters: Sequence[Group], population: Group) -> dict[str, float]:
+    """The share of each column's variation that lies between the clusters, largest first."""
+    shares = {}
+    for column in population.profile:
+        total = _variation(population, column)
+        weights = [each.observed_weight(column) for each in clusters]
+        within = math.fsum(weight * _variation(each, column) for weight, each in zip(weights, clusters, strict=True))
+        shares[column] = min(max(1 - within / math.fsum(weights) / total, 0.0), 1.0) if total and any(weights) else 0.0
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
+def _variation(group: Group, column: str) -> float:
+    """The variance. For text, the summed variances of the indicators, with all unknown text as one more."""
+    if column not in group.shares:
+        return group.variance[column] or 0.0
+    shares = [share or 0.0 for share in group.shares[column].values()]
+    return math.fsum(share * (1 - share) for share in (*shares, 1 - math.fsum(shares)))
+
+
+def describe(cluster: Group, population: Group, states: dict[str, list[State]]) -> str:
+    if not cluster.weight:
+        return "no rows"
+    if cluster.size == population.size:
+        return "all rows"
+    strongest = (max(_traits(cluster, population, column, states[column]), default=(0.0, "")) for column in states)
+    traits = heapq.nlargest(_TRAITS, strongest, key=lambda trait: trait[0])
+    least = _CLEAR if traits[0][0] >= _CLEAR else _SLIGHT
+    return ", ".join(text for strength, text in traits if strength >= least) or "close to the overall average"
+
+
+def _traits(cluster: Group, population: Group, column: str, states: list[State]) -> Iterator[tuple[float, str]]:
+    """Ways in which a column sets the cluster apart, each with its strength in standard deviations."""
+    name = shortened(column)
+    if shift := number_shift(cluster.mean.get(column), population, column):
+        degree = "very " if abs(shift) >= _MARKED else "" if abs(shift) >= _CLEAR else "slightly "
+        yield abs(shift), f"{degree}{'high' if shift > 0 else 'low'} {name}"
+    for state, share, usual in zip(states, cluster.profile[column], population.profile[column], strict=True):
+        if state.kind != "range" and share >= _OFTEN:
+            what = f"{name} = {shortened(state.label)}" if state.kind == "category" else f"{state.label} {name}"
+            yield share_shift(share, usual), f"{'mostly' if share >= _MOSTLY else 'often'} {what}"
+
+
+def number_shift(value: float | None, population: Group, column: str) -> float:
+    """How far `value` is above the population's mean, in its standard deviations."""
+    mean, std = population.mean.get(column), population.std.get(column)
+    return (value - mean) / std if value is not None and mean is not None and std else 0.0
+
+
+def share_shift(share: float, usual: float) -> float:
+    """The same for a category's share."""
+    return (share - usual) / math.sqrt(usual * (1 - usual)) if 0 < usual < 1 else 0.0
+
+
+def findings(clusters: Sequence[Cluster], center_rows: Sequence[int]) -> list[Finding]:
+    """`center_rows` counts the rows that each center was made from, or is 0 if it was not made from this table."""
+    usual_spread = statistics.median(
+        [each.wcss / each.weight for each in clusters if each.size > 1 and each.weight] or [0]
+    )
+    tiny_share = min(TINY_SHARE, 0.2 / len(clusters))
+
+    def kinds(cluster: Cluster, made_from: int) -> Iterator[FindingKind]:
+        if cluster.size <= 1:
+            yield "single_row" if cluster.size else "empty"
+        elif cluster.proportion < tiny_share:
+            yield "tiny_and_diffuse" if cluster.wcss > _DIFFUSE * usual_spread * cluster.weight else "tiny"
+        weak = cluster.silhouette is not None and cluster.silhouette < _OVERLAP_SILHOUETTE
+        if cluster.size >= _OVERLAP_ROWS and (weak or (cluster.borderline or 0.0) >= _OVERLAP_BORDERLINE):
+            yield "overlap"
+        if 0 < made_from < REVEALING_ROWS:
+            yield "reveals_rows"
+
+    concerned: dict[FindingKind, list[Cluster]] = {kind: [] for kind in _MESSAGES}
+    for cluster, made_from in zip(clusters, center_rows, strict=True):
+        for kind in kinds(cluster, made_from):
+            concerned[kind].append(cluster)
+    return [
+        Finding(kind, [each.id for each in found], _MESSAGES[kind].format(_subject(found)))
+        for kind, found in concerned.items()
+        if found
+    ]
+
+
+def _subject(clusters: Sequence[Cluster]) -> str:
+    if len(clusters) == 1:
+        return f"Cluster {clusters[0].id} ({counted(clusters[0].size, 'row')})"
+    return f"Clusters {listed([each.id for each in clusters], 20)}"

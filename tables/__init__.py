@@ -1,0 +1,30 @@
+"""Files and frames to typed batches, and back. Every job reads and writes its tables here."""
+
+from typing import TYPE_CHECKING
+
+from ..model import public_names
+
+if TYPE_CHECKING:
+    from .batch import Batch, Places, pick
+    from .delimited import DelimitedPart
+    from .formats import TableFormat, format_by_name, is_gzip_name
+    from .frames import MemoryTable, holds_columns, open_frame
+    from .names import match_columns, name_key, tidy
+    from .opening import open_table
+    from .options import TableOptions
+    from .streams import Stream
+    from .table import Table
+    from .values import (
+        MISSING_NUMBERS,
+        PLAIN,
+        Notation,
+        as_floats,
+        category_text,
+        parse_numbers,
+        texts_at,
+        unnamed,
+        value_text,
+    )
+    from .writing import Writer, open_writer
+else:
+    __all__, __getattr__, __dir__ = public_names(__name__)

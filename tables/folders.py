@@ -1,0 +1,89 @@
+"""Tables in many files: a folder or a glob, perhaps with Hive partitions."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import unquote
+
+import polars as pl
+
+from ..model import DataError, quoted, warn
+from .formats import format_by_name
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+class FileSet:
+    def __init__(self, path: Path) -> None:
+        """`path` is a folder, or else a glob."""
+        self._is_folder = path.is_dir()
+        fixed = len(path.parts) if self._is_folder else [is_glob(part) for part in path.parts].index(True)
+        self._root, self._pattern = Path(*path.parts[:fixed]), path.parts[fixed:] or ("**", "*")
+        found = glob.iglob(str(Path(*self._pattern)), root_dir=self._root, recursive=True)  # noqa: PTH207
+        files = [name for name in found if not self._is_hidden(Path(name)) and (self._root / name).is_file()]
+        names = [name for name in files if self._is_data(Path(name))]
+        self.paths = [self._root / name for name in sorted(names, key=_natural_order)]
+        if not self.paths:
+            raise DataError(f"{path} holds no table file" if self._is_folder else f"No file matches {path}")
+        formats = {format_by_name(each.name): each for each in reversed(self.paths)}
+        if len(formats) > 1:
+            first, second, *_ = formats.values()
+            raise DataError(
+                f"{path} mixes formats ({first.name}, {second.name}). Choose with a glob, like '*{first.suffix}'"
+            )
+        if others := sorted(set(files) - set(names)):
+            warn(f"{path}: skipped {quoted(others)}, with no table extension")
+
+    def would_read(self, path: Path) -> bool:
+        path, root = Path(os.path.realpath(path)), self._root.resolve()
+        if not path.is_relative_to(root):
+            return False
+        return self._is_data(path.relative_to(root)) and _matches(path.relative_to(root).parts, self._pattern)
+
+    def _is_data(self, name: Path) -> bool:
+        """Spark's part files may end in .json, or have no extension."""
+        is_table = not self._is_folder or name.name.startswith("part-") or format_by_name(name.name) is not None
+        return is_table and not self._is_hidden(name)
+
+    def _is_hidden(self, name: Path) -> bool:
+        """Spark and Hive keep their own records in files and folders such as _SUCCESS and _temporary."""
+        if not self._is_folder:
+            return name.name == "_SUCCESS"
+        return any(part.startswith((".", "_", "~$")) and "=" not in part for part in name.parts)
+
+    def partitions(self) -> list[list[pl.Series]]:
+        """For each file, the columns that its key=value folders stand for, as one row."""
+        folders = [path.parent.relative_to(self._root).parts for path in self.paths]
+        pairs = [[part.split("=", 1) for part in parts if "=" in part] for parts in folders]
+        rows = [{unquote(key): unquote(value) for key, value in row} for row in pairs]
+        keys = dict.fromkeys(key for row in rows for key in row)
+        columns = [_typed(pl.Series(key, [row.get(key) for row in rows]).replace(_HIVE_NULL, None)) for key in keys]
+        return [[column.slice(index, 1) for column in columns if column.name in row] for index, row in enumerate(rows)]
+
+
+def is_glob(text: str) -> bool:
+    return any(mark in text for mark in "*?[")
+
+
+def _typed(text: pl.Series) -> pl.Series:
+    """Whole numbers or dates, if that loses nothing: 2024, but not 00123."""
+    for typed in (text.cast(pl.Int64, strict=False), text.str.to_date("%Y-%m-%d", strict=False)):
+        if typed.cast(pl.String).equals(text):
+            return typed
+    return text
+
+
+def _natural_order(name: str) -> list[str | int]:
+    """So that part-2 comes before part-10."""
+    return [int(run) if index % 2 else run for index, run in enumerate(re.split("([0-9]+)", name))]
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not pattern or not parts:
+        return not pattern and not parts
+    if pattern[0] == "**":
+        return len(pattern) == 1 or _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])

@@ -1,0 +1,55 @@
+"""The table formats, and how a file's name or first bytes tell them."""
+
+from codecs import BOM_UTF8
+from enum import Enum
+from pathlib import PurePath
+
+
+class TableFormat(Enum):
+    CSV = "CSV"
+    TSV = "TSV"
+    JSON_LINES = "JSON Lines"
+    PARQUET = "Parquet"
+    ARROW = "Arrow IPC"
+    EXCEL = "Excel"
+
+
+TEXT_FORMATS = {TableFormat.CSV, TableFormat.TSV, TableFormat.JSON_LINES}
+EXTENSIONS = {
+    ".csv": TableFormat.CSV,
+    ".txt": TableFormat.CSV,
+    ".tsv": TableFormat.TSV,
+    ".tab": TableFormat.TSV,
+    ".jsonl": TableFormat.JSON_LINES,
+    ".ndjson": TableFormat.JSON_LINES,
+    ".parquet": TableFormat.PARQUET,
+    ".pq": TableFormat.PARQUET,
+    ".arrow": TableFormat.ARROW,
+    ".ipc": TableFormat.ARROW,
+    ".feather": TableFormat.ARROW,
+    ".xlsx": TableFormat.EXCEL,
+}
+GZIP_START = b"\x1f\x8b"
+ARROW_STREAM_START = b"\xff\xff\xff\xff"
+_STARTS = {
+    b"PAR1\x15": TableFormat.PARQUET,
+    b"ARROW1\0": TableFormat.ARROW,
+    ARROW_STREAM_START: TableFormat.ARROW,
+    b"PK\x03\x04": TableFormat.EXCEL,
+    b"\xd0\xcf\x11\xe0": TableFormat.EXCEL,
+    b'{"': TableFormat.JSON_LINES,
+    b'{ "': TableFormat.JSON_LINES,
+}
+
+
+def is_gzip_name(name: str) -> bool:
+    return name.lower().endswith(".gz")
+
+
+def format_by_name(name: str) -> TableFormat | None:
+    return EXTENSIONS.get(PurePath(name.lower().removesuffix(".gz")).suffix)
+
+
+def format_by_content(start: bytes) -> TableFormat | None:
+    start = start.removeprefix(BOM_UTF8)
+    return next((format for mark, format in _STARTS.items() if start.startswith(mark)), None)

@@ -1,0 +1,93 @@
+"""Opening an input table."""
+
+import os
+import sys
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ..model import DataError, UsageError, option, user_path
+from .delimited import DelimitedPart
+from .folders import FileSet, is_glob
+from .formats import TableFormat, format_by_content, format_by_name
+from .frames import as_table, coded_columns
+from .json_lines import json_lines_parts
+from .options import TableOptions
+from .part import TablePart
+from .streams import Stream
+from .table import Table
+from .typed import ColumnarFile, common_schema, frame_part
+
+_ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".7z")
+
+
+def open_table(data: Any, options: TableOptions | None = None, expected: Collection[str] = ()) -> Table:
+    """A file, a folder, a glob, "-" for standard input, or a table in memory.
+
+    `expected` names the columns that the caller needs, which helps to find the header. Matching them is left to it.
+    """
+    options = options or TableOptions()
+    if not isinstance(data, str | os.PathLike):
+        return Table("the table", [frame_part(as_table(data), "the table", expected, coded_columns(data))], options)
+    name = os.fsdecode(data)
+    if name == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise UsageError("- reads a table from standard input, but nothing is piped in")
+        stream = Stream("standard input", sys.stdin.buffer)
+        return Table(stream.name, _parts([stream], stream.name, options, expected), options, (), _is_standard_input)
+    path = user_path(name)
+    if name and (os.path.isdir(path) or (is_glob(name) and not os.path.exists(path))):  # noqa: PTH110, PTH112
+        files = FileSet(path)
+        streams = [Stream(str(each), each) for each in files.paths]
+        parts = _parts(streams, name, options, expected, files.partitions())
+        return Table(name, parts, options, files.paths, files.would_read)
+    return Table(name, _parts([Stream(name, path)], name, options, expected), options, [path])
+
+
+def _is_standard_input(path: Path) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
+    except OSError:
+        return False
+
+
+def _parts(
+    streams: Sequence[Stream],
+    name: str,
+    options: TableOptions,
+    expected: Collection[str],
+    partitions: Sequence[Sequence[pl.Series]] = ((),),
+) -> Sequence[TablePart]:
+    format = _format(streams[0])
+    if options.sheet is not None and format is not TableFormat.EXCEL:
+        raise UsageError(f"{option('sheet')} is for Excel workbooks, and {name} is {format.value}")
+    match format:
+        case TableFormat.PARQUET | TableFormat.ARROW:
+            files = [ColumnarFile(stream, format, keys) for stream, keys in zip(streams, partitions, strict=True)]
+            schema = common_schema([file.schema for file in files], name)
+            return [file.part(schema) for file in files]
+        case _ if any(partitions):
+            raise DataError(f"{name} has key=value folders, which are read only for Parquet and Arrow files")
+        case TableFormat.CSV | TableFormat.TSV:
+            # Spark writes an empty file for a partition with no rows.
+            filled = [stream for stream in streams if stream.read(1)] or streams[:1]
+            return [
+                DelimitedPart(each, options, expected, "," if format is TableFormat.CSV else "\t") for each in filled
+            ]
+        case TableFormat.JSON_LINES:
+            return json_lines_parts(streams, options, name)
+        case TableFormat.EXCEL:
+            from .excel import ExcelPart
+
+            return [ExcelPart(stream, options, expected) for stream in streams]
+
+
+def _format(stream: Stream) -> TableFormat:
+    """The first bytes decide, and then the extension. Anything else is taken for delimited text."""
+    suffix = Path(stream.name).suffix.lower()
+    if suffix in _ARCHIVES:
+        raise DataError(f"{stream.name} is compressed in a way other than gzip. Unpack it first")
+    usual = TableFormat.JSON_LINES if suffix == ".json" else TableFormat.CSV
+    return format_by_content(stream.read(16)) or format_by_name(stream.name) or usual

@@ -1,0 +1,150 @@
+"""A table of any size and format, read in batches."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import TypeVar
+
+from ..engine import keep_freed_memory
+from ..model import DataError, RowError
+from .batch import Batch, pick
+from .decimals import find_decimal
+from .options import TableOptions
+from .part import Piece, Request, TablePart
+from .values import Notation
+
+Result = TypeVar("Result")
+
+# Each piece in flight holds some tens of megabytes, and Polars has threads of its own.
+_MOST_WORKERS = 3
+
+
+class Table:
+    """Made by `open_table`. It holds no open file, and can be read any number of times."""
+
+    def __init__(
+        self,
+        name: str,
+        parts: Sequence[TablePart],
+        options: TableOptions,
+        paths: Sequence[Path] = (),
+        would_read: Callable[[Path], bool] = lambda _: False,
+    ) -> None:
+        self.name = name
+        self.paths = list(paths)
+        """The files that it is read from. Empty for standard input and frames."""
+        self.would_read = would_read
+        """Whether a file at this path would be read: it is in the table's folder or glob, or is standard input."""
+        self.columns = parts[0].columns
+        """Distinct, and never empty text."""
+        self.header = parts[0].header
+        """The names as the file spells them."""
+        self.delimiter = parts[0].delimiter
+        self.is_text = parts[0].is_text
+        """Whether people type such files, so that a word like NA may stand for a gap in any column."""
+        self.progress = 0.0
+        """How much of the latest pass is done, from 0 to 1."""
+        self.blank_rows = 0
+        """How many the latest pass has skipped."""
+        self._parts, self._options = parts, options
+        self._notations: dict[TablePart, Notation] = {}
+        for part in parts[1:]:
+            if odd := sorted(set(part.columns) ^ set(self.columns)):
+                raise DataError(
+                    f"{parts[0].name} and {part.name} are not parts of one table: only one has the column {odd[0]!r}"
+                )
+
+    def batches(
+        self,
+        columns: Sequence[str] | None = None,
+        numbers: Collection[str] = (),
+        *,
+        threads: int = 1,
+        keep_faults: bool = False,
+        whole: bool = True,
+    ) -> Iterator[Batch]:
+        """The rows in order, in at least one batch. The arguments are those of `map`."""
+        return self.map(lambda batch: batch, columns, numbers, threads=threads, keep_faults=keep_faults, whole=whole)
+
+    def map(
+        self,
+        work: Callable[[Batch], Result],
+        columns: Sequence[str] | None = None,
+        numbers: Collection[str] = (),
+        *,
+        threads: int = 1,
+        keep_faults: bool = False,
+        whole: bool = True,
+    ) -> Iterator[Result]:
+        """`work` on each batch, with results in order and in bounded memory. Threads parse and work a little ahead.
+
+        columns      What each batch's frame holds: some of `self.columns`, or all by default.
+        numbers      Those known to hold numbers. They decide the decimal mark, and clean ones arrive as Float64.
+        keep_faults  Report ragged, totals and units rows in Batch.faults. Otherwise they raise a DataError.
+        whole        Keep what a writer needs to pass every column through. False saves memory.
+        """
+        columns = list(dict.fromkeys(columns or self.columns))
+        numbers = frozenset(numbers).intersection(columns)
+
+        def tasks() -> Iterator[Callable[[], tuple[Result, int, float]]]:
+            for done, part in enumerate(self._parts):
+                request = Request(columns, numbers, self._notation(part, columns, numbers), whole, survey=False)
+                yield from (partial(run, piece, done) for piece in part.pieces(request))
+
+        def run(piece: Piece, done: int) -> tuple[Result, int, float]:
+            batch = piece.parse()
+            if batch.faults and not keep_faults:
+                row = min(batch.faults)
+                raise RowError(f"{batch.locate(row)}: {batch.faults[row]}")
+            if not whole:
+                batch = replace(batch, original=None, lines=None)
+            elif self._parts[done].columns != self.columns:
+                batch = replace(batch, original=pick(batch.whole(), self.columns).clone, lines=None)
+            return work(replace(batch, numbers=numbers)), batch.blank_rows, (done + piece.progress) / len(self._parts)
+
+        keep_freed_memory()
+        self.progress, self.blank_rows = 0.0, 0
+        for result, blank_rows, progress in _in_order(tasks(), min(threads, _MOST_WORKERS)):
+            self.progress = progress
+            self.blank_rows += blank_rows
+            yield result
+
+    def is_longer_than(self, rows: int) -> bool:
+        """Reads no further than it must."""
+        pieces = (piece for part in self._parts for piece in part.pieces(Request(self.columns[:1])))
+        return any(count > rows for count in accumulate(piece.parse().frame.height for piece in pieces))
+
+    def _notation(self, part: TablePart, columns: Sequence[str], numbers: Collection[str]) -> Notation:
+        """Settled by the first pass, so that all passes agree."""
+        if part not in self._notations:
+            voters = numbers or (columns if part.is_text else ())
+            decimal = self._options.decimal or find_decimal(part, voters)
+            self._notations[part] = Notation(decimal, self._options.gaps(part.is_text))
+        return self._notations[part]
+
+
+def _in_order(tasks: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
+    if threads == 1:
+        yield from (task() for task in tasks)
+        return
+    pool, running = ThreadPoolExecutor(threads, "kferry-table"), deque[Future[Result]]()
+    try:
+        try:
+            for task in tasks:
+                running.append(pool.submit(task))
+                if len(running) > threads:
+                    yield running[0].result()
+                    running.popleft()
+        except DataError:
+            # The first fault in the file is the one to report, however far the reader has run ahead.
+            for future in running:
+                future.result()
+            raise
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
