@@ -11,7 +11,8 @@ from pathlib import Path
 
 from .measure import HEADER, Bench
 
-GROUPS = ("predict", "lloyd", "fit", "frames", "formats", "files", "streaming", "spark")
+GROUPS = ("predict", "lloyd", "fit", "segments", "frames", "formats", "files", "streaming", "spark")
+PACKAGES = ("api", "model", "exporters", "engine", "tables", "scorers", "clustering", "reporting", "pipeline")
 QUICK_GROUPS = GROUPS[:-2]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -22,7 +23,7 @@ if unknown := set(arguments.groups) - set(GROUPS):
     parser.error(f"unknown group {unknown.pop()}")
 
 warnings.simplefilter("ignore")
-for package in ("model", "exporters", "scorers", "pipeline"):  # As an installer would, and as the peers have had.
+for package in PACKAGES:  # As an installer would, and as the peers have had.
     compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
 print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n\n{HEADER}", flush=True)
 for group in arguments.groups or (QUICK_GROUPS if arguments.quick else GROUPS):

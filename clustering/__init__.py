@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from .fitting import Fit, cluster, fit
     from .lloyd import Lloyd, TooFewRowsError
     from .quality import SILHOUETTE_ROWS, silhouettes
-    from .sampling import Sample, draw_sample, weighted_quantile
-    from .settings import CLUSTER_COUNT, SearchOptions, Settings
+    from .sampling import SAMPLE_ROWS, Sample, Sampler, usual_size, weighted_quantile
+    from .settings import CLUSTER_COUNT, SearchOptions, Settings, tiny_share
     from .space import Space
 else:
     __all__, __getattr__, __dir__ = public_names(__name__)

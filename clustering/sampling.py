@@ -7,7 +7,7 @@ copies, and for rows that an `emphasis` picks out, which would otherwise be all 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,9 @@ from ..engine import Floats, Hashes, row_hashes
 from ..engine.sums import Sums
 from .datasets import Block, Dataset
 
-__all__ = ["SAMPLE_ROWS", "Sample", "Sampler", "draw_sample", "merge_repeats", "row_hashes", "weighted_quantile"]
-
 SAMPLE_ROWS = 32_768
 
+_SAMPLE_VALUES = 2**22
 _BUCKETS = 2**16
 _TABLES = 3
 _PIECE_ROWS = 2**16
@@ -38,27 +37,35 @@ class Sample:
     """Whether every row of the table is here, at its own weight."""
 
 
-def draw_sample(blocks: Dataset[Block], size: int = SAMPLE_ROWS, seed: int = 0) -> Sample:
-    """About `size` rows, or the whole table if it is no larger."""
-    return Sampler(blocks, seed).draw(size)
-
-
 class Sampler:
     """Counts a table in one pass, and then draws each sample in one more."""
 
     def __init__(self, blocks: Dataset[Block], seed: int) -> None:
-        self._blocks, self._seed = blocks, seed
-        self._census = blocks.reduce(partial(_Census.of, seed=seed))
-        self.rows = self._census.rows
+        self.blocks, self._seed = blocks, seed
+        self._even_samples: dict[int, Sample] = {}
 
-    def draw(self, size: int, emphasis: Callable[[Block], Floats] | None = None) -> Sample:
+    @cached_property
+    def _census(self) -> "_Census":
+        return self.blocks.reduce(partial(_Census.of, seed=self._seed))
+
+    @property
+    def rows(self) -> int:
+        return self._census.rows
+
+    def draw(self, size: int) -> Sample:
+        """About `size` rows, or the whole table if it is no larger. Asking again costs no pass."""
+        if (size := min(size, self.rows)) not in self._even_samples:
+            self._even_samples[size] = self.draw_with(size, None)
+        return self._even_samples[size]
+
+    def draw_with(self, size: int, emphasis: Callable[[Block], Floats] | None) -> Sample:
         """`emphasis` multiplies each row's chance, and should average about 1."""
         census = self._census
         rate = np.inf if census.rows <= size else size / census.total_weight()
         repeats = None if census.rows <= size else census.repeats()
         draw = partial(_draw, seed=self._seed, rate=rate, repeats=repeats, emphasis=emphasis)
         values, weights, chances, copies = map(
-            np.concatenate, zip(*self._blocks.reduce(partial(_in_pieces, draw)), strict=True)
+            np.concatenate, zip(*self.blocks.reduce(partial(_in_pieces, draw)), strict=True)
         )
         # Equal rows from different blocks are counted together before any rounding.
         _, first, inverse = np.unique(_identities(values, weights, self._seed), return_index=True, return_inverse=True)
@@ -66,6 +73,11 @@ class Sampler:
         whole = copies.sum() == census.rows and (chances == 1).all()
         values = values[first]
         return Sample(*merge_repeats(values, shares, self._seed), bool(whole))
+
+
+def usual_size(width: int) -> int:
+    """The rows of a sample that has `width` values to a row."""
+    return max(min(SAMPLE_ROWS, _SAMPLE_VALUES // width), SAMPLE_ROWS // 8)
 
 
 def merge_repeats(values: Floats, weights: Floats, seed: int) -> tuple[Floats, Floats]:

@@ -11,14 +11,15 @@ from ..model.options import AMOUNT, Form, Options, whole_number
 Distance = Literal["euclidean", "manhattan", "cosine"]
 Init = Literal["k-means++", "random"]
 
-_AUTO_K = range(2, 13)
+AUTO_K = range(2, 13)
+"""What `auto` tries first."""
 _K = re.compile(r"\s*([0-9]{1,9})\s*(?:\.\.\s*([0-9]{1,9})\s*)?")
 
 
-def _parse_k(mark: str, k: Any) -> int | range:
+def _parse_k(mark: str, k: Any) -> int | range | str:
     if isinstance(k, str):
         if k == "auto":
-            return _AUTO_K
+            return k
         if not (found := _K.fullmatch(k)):
             raise UsageError(f"{mark} must be a whole number, a range such as 2..12, or auto, not {k!r}")
         k = int(found[1]) if found[2] is None else range(int(found[1]), int(found[2]) + 1)
@@ -59,13 +60,22 @@ class SearchOptions(Options):
 
 @dataclass(frozen=True)
 class Settings(SearchOptions):
-    k: Annotated[int | range, CLUSTER_COUNT] = 3
+    k: Annotated[int | range | str, CLUSTER_COUNT] = 3
     threads: Annotated[int | None, whole_number(1)] = None
 
     @property
     def largest_k(self) -> int:
-        return self.k[-1] if isinstance(self.k, range) else self.k
+        return self.k if isinstance(self.k, int) else self.k_range[-1]
+
+    @property
+    def k_range(self) -> range:
+        return self.k if isinstance(self.k, range) else AUTO_K if isinstance(self.k, str) else range(self.k, self.k + 1)
 
     @property
     def run_count(self) -> int:
         return self.runs if self.runs is not None else 1 if self.search == "none" else 4
+
+
+def tiny_share(k: int) -> float:
+    """A cluster with less than this share of the rows is too small to be a segment."""
+    return min(0.02, 0.2 / k)

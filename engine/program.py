@@ -8,11 +8,11 @@ from typing import NamedTuple, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model import Input, TextInput, expressions as ex
+from ..model import Input, TextInput, expressions as ex, taming_of
 from .definition import Floats, lookup_table
 
 AFFINE, INDICATOR, LOOKUP, CONSTANT, ADD, SUBTRACT, MULTIPLY, DIVIDE = range(8)
-SQUARE_ROOT, FLOOR, SINGLE, IF_LESS, IF_NOT_ABOVE, IF_EQUAL = range(8, 14)
+SQUARE_ROOT, FLOOR, SINGLE, IF_LESS, IF_NOT_ABOVE, IF_EQUAL, TAMED = range(8, 15)
 
 _ARITHMETIC = {"+": ADD, "-": SUBTRACT, "*": MULTIPLY, "/": DIVIDE}
 _FUNCTIONS = {"sqrt": SQUARE_ROOT, "floor": FLOOR, "float32": SINGLE}
@@ -98,7 +98,7 @@ def _select(step: _Computed, uses: Counter[ex.Expression], texts: dict[str, Text
 
 
 def _affine(step: ex.Expression, uses: Counter[ex.Expression]) -> _Instruction | None:
-    """As much as matches of `(fill(x) - shift) / divisor * factor`. Plain IEEE rules suffice for these."""
+    """As much as matches of `(tamed(fill(x)) - shift) / divisor * factor`. Plain IEEE rules suffice for these."""
     node, constants = step, {"*": 1.0, "/": 1.0, "-": 0.0, "+": 0.0}
     for symbols in ("*", "/", "+-"):
         match node:
@@ -107,10 +107,12 @@ def _affine(step: ex.Expression, uses: Counter[ex.Expression]) -> _Instruction |
             ):
                 node, constants[symbol] = left, value
     fill = ex.MISSING
-    if isinstance(node, ex.FillMissing) and uses[node] == 1:
+    taming, node = taming_of(node) or (None, node)
+    if isinstance(node, ex.FillMissing) and (taming or uses[node] == 1):
         node, fill = node.operand, node.value
     shift = constants["-"] - constants["+"]
-    return None if node is step else _Instruction(AFFINE, [node], [fill, shift, constants["/"], constants["*"]])
+    numbers = [fill, shift, constants["/"], constants["*"], *(taming or ())]
+    return None if node is step else _Instruction(TAMED if taming else AFFINE, [node], numbers)
 
 
 def _padded(width: int) -> int:

@@ -87,9 +87,12 @@ def run_program(program: Program, tile: Floats) -> None:
     for index in range(len(instructions)):
         operation, result, operand = instructions[index, 0], instructions[index, 1], instructions[index, 2]
         at = instructions[index, 6]
-        if operation == op.AFFINE:
+        if operation == op.AFFINE or operation == op.TAMED:
             value = v.load(tile, (operand, 0), ROWS)
-            value = v.where(value != value, constants[at], value) - constants[at + 1]
+            value = v.where(value != value, constants[at], value)
+            if operation == op.TAMED:
+                value = _tamed(value, constants[at + 4], constants[at + 5], int(constants[at + 6]))
+            value = value - constants[at + 1]
             if constants[at + 2] != 1:
                 value = value / constants[at + 2]
             v.store(tile, (result, 0), value * constants[at + 3])
@@ -106,6 +109,17 @@ def run_program(program: Program, tile: Floats) -> None:
         else:
             for row in range(0, ROWS, 8):
                 v.store(tile, (result, row), _general(instructions, index, tile, row))
+
+
+@inner
+def _tamed(value: Any, low: float, high: float, roots: int) -> Any:
+    capped = v.smaller(v.splat(high, ROWS), v.larger(v.splat(low, ROWS), value))  # In this order, NaN passes.
+    value = v.where(v.absolute(value) == math.inf, math.inf, capped)
+    if roots:
+        value = value - low
+        for _ in range(roots):
+            value = v.square_root(value)
+    return value
 
 
 @inner

@@ -13,7 +13,7 @@ from .inputs import Input, TextInput
 from .model import Layout, Model
 from .training import TrainingRecord
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "kferry"
 Decoded = TypeVar("Decoded")
 
@@ -36,7 +36,7 @@ class _Metadata(_Versioned):
 def dump_metadata(model: Model) -> str:
     texts = [column for column in model.inputs if isinstance(column, TextInput)]
     metadata = _Metadata(
-        format_version=FORMAT_VERSION,
+        format_version=_least_version(model),
         fingerprint=model.fingerprint,
         layout=model.layout,
         features=tuple(feature.name for feature in model.features),
@@ -45,6 +45,12 @@ def dump_metadata(model: Model) -> str:
         training=model.training,
     )
     return msgspec.json.encode(metadata).decode()
+
+
+def _least_version(model: Model) -> int:
+    """1 where that can describe the model, so that older releases still read it. They would lose its limits."""
+    record = model.training
+    return 2 if record and (record.limits or record.settings.get("ordinal")) else 1
 
 
 def decode_versioned(content: bytes | str, shape: type[Decoded], newest: int, what: str) -> Decoded:

@@ -169,7 +169,10 @@ class Model:
     def _check_clusters(self) -> None:
         _require_distinct(self.ids, "cluster id")
         sizes, reach = (self.training.sizes, self.training.reach) if self.training else (None, None)
-        for what, values in {"ids": self.ids, "names": self.names, "sizes": sizes, "reaches": reach}.items():
+        lists = {"ids": self.ids, "names": self.names, "sizes": sizes, "reaches": reach}
+        if self.training:
+            lists |= {f"centers of {name!r}": each for name, each in self.training.centers.items()}
+        for what, values in lists.items():
             if values is not None:
                 _require(len(values) == self.k, f"expected {self.k} cluster {what}, found {len(values)}")
 

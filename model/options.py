@@ -15,7 +15,7 @@ from functools import cache, wraps
 from itertools import pairwise
 from numbers import Integral, Real
 from textwrap import indent
-from typing import Annotated, Any, Literal, ParamSpec, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, ParamSpec, Self, TypeVar, get_args, get_origin
 
 from .errors import UsageError, option
 from .exports import syntax_tree
@@ -113,6 +113,9 @@ class Declaration:
 class Options:
     """The base of a group of options. Groups combine by inheritance. For any option, None stands for its default."""
 
+    given: ClassVar[frozenset[str]] = frozenset()
+    """The options that the caller of a `takes` function named, which tells a default from a choice."""
+
     def __post_init__(self) -> None:
         for each in declarations(type(self)):
             given = getattr(self, each.name)
@@ -155,10 +158,12 @@ def takes(
         @wraps(function, assigned=("__module__", "__name__", "__qualname__"))
         def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
             try:
-                signature.bind(*arguments, **keywords)
+                named = signature.bind(*arguments, **keywords).arguments
             except TypeError as error:  # Python would blame the group's class.
                 raise TypeError(f"{function.__name__}() {error}") from None
-            return function(group(*arguments, **keywords))
+            options = group(*arguments, **keywords)
+            vars(options)["given"] = frozenset(name for name, value in named.items() if value is not None)
+            return function(options)
 
         parameters = [each.replace(annotation=each.empty) for each in inspect.signature(group).parameters.values()]
         vars(call)["__signature__"] = signature = inspect.signature(function).replace(parameters=parameters)

@@ -29,6 +29,19 @@ class ColumnBaseline:
 
 
 @dataclass(frozen=True)
+class ColumnLimits:
+    """For a column whose preparation can hide an extreme value from the distance. All are in the column's units."""
+
+    far_below: float
+    far_above: float
+    """A row with a value outside these two is flagged as `far`."""
+    cap_below: float | None = None
+    cap_above: float | None = None
+    capped_share: float = 0.0
+    """Of the training rows that have a value."""
+
+
+@dataclass(frozen=True)
 class TrainingRecord:
     """`sizes` and `reach` follow the order of the centers."""
 
@@ -43,3 +56,6 @@ class TrainingRecord:
     reach: tuple[float, ...]
     """How far each cluster reaches: a row farther than this from its center is flagged as `far`."""
     baselines: dict[str, ColumnBaseline]
+    limits: dict[str, ColumnLimits] = field(default_factory=dict)
+    centers: dict[str, tuple[float | None, ...]] = field(default_factory=dict)
+    """In a column's own units, as the summary has them. Only for columns where the model's centers do not tell."""

@@ -1,16 +1,16 @@
 """Writes a model file again, in any format."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from ..exporters import serialize
 from ..model import Model, UnsupportedModelError, UsageError, check_output, format_for, option, staged_file, user_path
 from ..model.graph import with_columns_renamed
 from ..model.options import LIST, Form, takes
 from ..scorers import Binder, ModelArgument, resolve_model
-from .labeling import OnnxInput, layout_for, with_names
+from .labeling import CLUSTER_NAMES, Names, OnnxInput, layout_for, with_names
 from .options import OutputOptions
 
 
@@ -24,8 +24,11 @@ class ConversionJob(OutputOptions):
     out: Annotated[str | os.PathLike[str], Form("FILE")]
     """The new file. Its extension picks the format: .pmml, .pfa or .onnx."""
     _: KW_ONLY
-    names: Annotated[Sequence[str] | None, LIST] = None
-    """A name for each cluster, in the order of the ids."""
+    names: Annotated[Names | None, CLUSTER_NAMES] = None
+    """A name for each cluster, in the order of the ids.
+
+    It may also be a mapping from id to name.
+    """
     columns: Annotated[Sequence[str] | None, LIST] = None
     """A name for each input, in the model's order, if the inputs have none."""
     onnx_input: OnnxInput | None = None
@@ -65,9 +68,13 @@ def _with_columns(model: Model, columns: Sequence[str]) -> Model:
     if not all(names.values()):
         raise UsageError(f"{option('columns')} has an empty name")
     renamed = with_columns_renamed(model.steps, names)
-    training = model.training and replace(
-        model.training, baselines={names.get(old, old): each for old, each in model.training.baselines.items()}
-    )
+
+    def by_new_name(by_column: Mapping[str, Any]) -> dict[str, Any]:
+        return {names.get(old, old): each for old, each in by_column.items()}
+
+    if training := model.training:
+        by_column = {part: by_new_name(getattr(training, part)) for part in ("baselines", "limits", "centers")}
+        training = replace(training, **by_column)
     return replace(
         model,
         inputs=[replace(column, name=names[column.name]) for column in model.inputs],

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..clustering import Lloyd, Settings, Space, TooFewRowsError, cluster
+from ..clustering import Lloyd, Sampler, Settings, Space, TooFewRowsError, cluster
 from ..clustering.datasets import Block, MemoryDataset, array_dataset
 from ..engine import BAD_ROW, LARGEST, Engine, Floats, thread_count
 from ..engine.sums import Moments, largest_size
@@ -82,7 +82,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         except TooFewRowsError as error:
             found = f"Number of distinct clusters ({error.distinct}) found smaller than n_clusters ({self.n_clusters})."
             warnings.warn(f"{found} Possibly due to duplicate points in X.", ConvergenceWarning, stacklevel=2)
-            fewer = cluster(blocks, Space.plain(values.shape[1], "euclidean"), replace(settings, k=error.distinct))
+            fewer = cluster(
+                Sampler(blocks, settings.seed),
+                Space.plain(values.shape[1], "euclidean"),
+                replace(settings, k=error.distinct),
+            )
             centers, self.n_iter_ = np.resize(fewer.centers, (self.n_clusters, values.shape[1])), fewer.iterations
 
         self.cluster_centers_ = centers
@@ -139,7 +143,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _centers(self, values: Floats, blocks: MemoryDataset[Block], settings: Settings) -> tuple[Floats, int]:
         space = Space.plain(values.shape[1], "euclidean")
         if isinstance(self.init, str):
-            found = cluster(blocks, space, settings)
+            found = cluster(Sampler(blocks, settings.seed), space, settings)
             return found.centers, found.iterations
         given = self.init
         if callable(given):

@@ -14,7 +14,7 @@ from ..reporting import ReportOptions, Summary, counted
 from ..scorers import Binder, resolve_model
 from ..tables import Batch, TableOptions, match_columns
 from .options import ColumnOptions, MemoryOptions, ModelAndData, OutputOptions
-from .preparation import row_weights
+from .preparation import empty_rows, row_weights
 from .sources import open_source
 
 
@@ -77,4 +77,5 @@ def _count_rows(batch: Batch) -> int:
 
 def _block(binder: Binder, weight: str | None, batch: Batch) -> Block:
     bound = binder.bind(batch.frame, batch.notation).check(batch.locate)
-    return Block(bound.matrix(), row_weights(batch, weight))
+    values = bound.matrix()
+    return Block(values, row_weights(batch, weight, empty_rows(values)))

@@ -6,7 +6,15 @@ from ..model import public_names
 
 if TYPE_CHECKING:
     from .figure_texts import NO_VALUE, counted, listed, number, percent, score, setting_texts, shortened
-    from .measuring import TrainingFacts, centers_in_units, feature_engine, summarize
+    from .measuring import (
+        TrainingFacts,
+        center_distances,
+        centers_in_units,
+        feature_engine,
+        figures,
+        summarize,
+        weight_factors,
+    )
     from .options import ReportOptions
     from .page import REPORT_FILE, render_report
     from .readable import feature_notes, formulas, input_kind, measure_text, rule_texts

@@ -9,7 +9,7 @@ NO_VALUE = "–"
 
 def number(value: float | None, spread: float | None = None) -> str:
     """Four significant digits. With `spread`, the decimals that give it three, so that like figures line up."""
-    if value is None:
+    if value is None or not math.isfinite(value):
         return NO_VALUE
     if value == 0 and not spread:
         return "0"
@@ -62,7 +62,9 @@ def setting_texts(settings: dict[str, Any]) -> Iterable[tuple[str, str]]:
     """The settings that have a value, under their names on the command line."""
     for name, value in settings.items():
         if isinstance(value, dict):
-            value = [f"{key}={each}" for key, each in value.items()]
+            value = [
+                f"{key}={','.join(each) if isinstance(each, list | tuple) else each}" for key, each in value.items()
+            ]
         text = listed(value, 20) if isinstance(value, list | tuple) else str(value)
         if value is not None and text:
             yield name.replace("_", "-"), text

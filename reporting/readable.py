@@ -133,6 +133,11 @@ def _formula(step: ex.Step, parts: list[tuple[str, int]]) -> tuple[str, int]:
             return _lookup(step), _ATOM
         case ex.FillMissing(_, value):
             return f"required({plain[0]})" if math.isinf(value) else f"fill({plain[0]}, {_constant(value)})", _ATOM
+        case ex.Choose(left, "<", right, then, otherwise) if then in (left, right) and {then, otherwise} == {
+            left,
+            right,
+        }:
+            return f"{'min' if then == left else 'max'}({plain[3]}, {plain[2]})", _ATOM
         case ex.Choose(_, comparison):
             return f"if({plain[0]} {comparison} {plain[1]}, {plain[2]}, {plain[3]})", _ATOM
         case ex.Function(name):

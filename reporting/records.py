@@ -13,7 +13,7 @@ ClusterId = int | str
 Figures = dict[str, float | None]
 
 
-FindingKind = Literal["empty", "single_row", "tiny", "tiny_and_diffuse", "overlap", "reveals_rows"]
+FindingKind = Literal["empty", "single_row", "tiny", "tiny_and_diffuse", "overlap", "codes", "reveals_rows"]
 
 
 class Keyed:
@@ -132,6 +132,7 @@ class Trial(Keyed):
     silhouette: float | None
     davies_bouldin: float | None
     sampled: bool
+    smallest_share: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,6 +52,11 @@ class Summary(Keyed):
     baselines: dict[str, ColumnBaseline]
     population: Group
     clusters: list[Cluster]
+    preparation: dict[str, str] = field(default_factory=dict)
+    """What each column got, in words."""
+    k_shortlist: list[int] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    """How the preparation differs from an older model's."""
     points: Points | None = field(default=None, compare=False)
     """Only the report shows these. They are never written to summary.json."""
 

@@ -63,7 +63,7 @@ def summary_tables(
             | {"chosen": bool, "sampled": bool},
         ),
         "k_trials": _records(
-            k_trials, {"k": int, **_floats(["wcss", "silhouette", "davies_bouldin"]), "sampled": bool}
+            k_trials, {"k": int, **_floats(["wcss", "silhouette", "davies_bouldin", "smallest_share"]), "sampled": bool}
         ),
     }
 

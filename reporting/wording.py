@@ -5,10 +5,11 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
+from ..clustering import tiny_share
+from ..model import for_shell, option
 from .figure_texts import counted, listed, shortened
 from .records import Cluster, Finding, FindingKind, Group, State
 
-TINY_SHARE = 0.02
 REVEALING_ROWS = 5
 
 _TRAITS = 3
@@ -19,6 +20,7 @@ _OVERLAP_ROWS = 10
 _OVERLAP_BORDERLINE = 0.1  # As for two normal groups with means three standard deviations apart.
 _OVERLAP_SILHOUETTE = 0.15
 
+_SMALL = ("single_row", "tiny", "tiny_and_diffuse")
 _MESSAGES: dict[FindingKind, str] = {
     "empty": "{}: no row of this table belongs here.",
     "single_row": "{}: a single row. Its zero variance is no evidence of a tight group, and the row may be an outlier.",
@@ -82,17 +84,21 @@ def share_shift(share: float, usual: float) -> float:
     return (share - usual) / math.sqrt(usual * (1 - usual)) if 0 < usual < 1 else 0.0
 
 
-def findings(clusters: Sequence[Cluster], center_rows: Sequence[int]) -> list[Finding]:
-    """`center_rows` counts the rows that each center was made from, or is 0 if it was not made from this table."""
+def findings(
+    clusters: Sequence[Cluster], population: Group, center_rows: Sequence[int], scale: str | None
+) -> list[Finding]:
+    """`center_rows` counts the rows that each center was made from, or is 0 if it was not made from this table.
+
+    `scale` is that of the training, if there was one.
+    """
     usual_spread = statistics.median(
         [each.wcss / each.weight for each in clusters if each.size > 1 and each.weight] or [0]
     )
-    tiny_share = min(TINY_SHARE, 0.2 / len(clusters))
 
     def kinds(cluster: Cluster, made_from: int) -> Iterator[FindingKind]:
         if cluster.size <= 1:
             yield "single_row" if cluster.size else "empty"
-        elif cluster.proportion < tiny_share:
+        elif cluster.proportion < tiny_share(len(clusters)):
             yield "tiny_and_diffuse" if cluster.wcss > _DIFFUSE * usual_spread * cluster.weight else "tiny"
         weak = cluster.silhouette is not None and cluster.silhouette < _OVERLAP_SILHOUETTE
         if cluster.size >= _OVERLAP_ROWS and (weak or (cluster.borderline or 0.0) >= _OVERLAP_BORDERLINE):
@@ -105,10 +111,42 @@ def findings(clusters: Sequence[Cluster], center_rows: Sequence[int]) -> list[Fi
         for kind in kinds(cluster, made_from):
             concerned[kind].append(cluster)
     return [
-        Finding(kind, [each.id for each in found], _MESSAGES[kind].format(_subject(found)))
+        Finding(
+            kind,
+            [each.id for each in found],
+            _MESSAGES[kind].format(_subject(found)) + (_cause(found, population, scale) if kind in _SMALL else ""),
+        )
         for kind, found in concerned.items()
         if found
     ]
+
+
+def _cause(clusters: Sequence[Cluster], population: Group, scale: str | None) -> str:
+    """The columns that set small clusters apart, and what to try."""
+    columns: dict[str, None] = {}
+    for cluster in clusters:
+        shifts = {column: _column_shift(cluster, population, column) for column in population.profile}
+        most = max(shifts.values())
+        strongest = heapq.nlargest(_TRAITS, shifts, key=shifts.__getitem__)
+        columns |= {column: None for column in strongest if shifts[column] >= max(most / 2, _CLEAR)}
+    if not columns:
+        return ""
+    first = next(iter(columns))
+    remedies = [option("scale", "auto")] * (scale != "auto" and first in population.mean)
+    remedies += [option("exclude", first)] * (len(population.profile) > 1)
+    advice = f" Try {', '.join(remedies)}{' or ' * bool(remedies)}a smaller {option('k')}." if scale else ""
+    return for_shell(f" The cause is {listed([shortened(each) for each in columns], 5)}.{advice}")
+
+
+def _column_shift(cluster: Group, population: Group, column: str) -> float:
+    if column in population.mean:
+        return abs(number_shift(cluster.mean[column], population, column))
+    return max(map(share_shift, cluster.profile[column], population.profile[column]), default=0.0)
+
+
+def code_findings(columns: Sequence[str]) -> list[Finding]:
+    hint = "A few whole numbers in {!r} decide the clusters. If they are codes for groups, and not amounts, pass {}."
+    return [Finding("codes", [], for_shell(hint.format(name, option("categorical", name)))) for name in columns]
 
 
 def _subject(clusters: Sequence[Cluster]) -> str:

@@ -11,14 +11,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..model import UNSEEN, TextInput
-from ..tables import Notation, as_floats, category_text, tidy, unnamed
+from ..tables import Notation, as_floats, category_text, moment_text, tidy, unnamed
 
 _NUMBER = re.compile(r"[+-]?(?P<padding>0*)[0-9]+(\.[0-9]*)?([eE][+-][0-9]{1,3})?")
 _TRUTHS = {"false": Decimal(0), "true": Decimal(1)}
 
 
 class CategoryCodes:
-    """The codes of one text input. A value matches exactly, or else once tidied, or else as the same number."""
+    """The codes of one text input. A value matches exactly, or else once tidied, or else by its meaning."""
 
     def __init__(self, column: TextInput) -> None:
         self.column = column
@@ -60,7 +60,7 @@ class CategoryCodes:
             return Decimal(text) if padded or not found["padding"] else None
         if (truth := text.lower()) in _TRUTHS:
             return _TRUTHS[truth] if self._is_boolean else truth
-        return None
+        return moment_text(text)
 
     @cached_property
     def _enum(self) -> pl.Enum:

@@ -15,6 +15,7 @@ from ..model import UNSEEN
 from ..tables import PLAIN, holds_columns, value_text
 from .binding import Binder
 from .categories import CategoryCodes
+from .far_rows import FarRows
 from .outputs import FAR_FLAG, FLAG_SEPARATOR, MISSING_FLAG, UNSEEN_FLAG
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -29,7 +30,7 @@ class RowScorer:
             (key, name, binder.categories.get(name), binder.markers[name])
             for key, name in zip(binder.wanted, model.input_names, strict=True)
         ]
-        self._reach = model.training.reach if model.training else (math.inf,) * model.k
+        self._far = FarRows(model)
 
     def __call__(self, row: Mapping[Any, Any]) -> tuple[int, float, str] | None:
         """The position, distance and flags."""
@@ -59,14 +60,14 @@ class RowScorer:
             if value is None:
                 return None
             if value != value or value in markers:
-                gaps.append(MISSING_FLAG + name)
+                gaps.append(name)
             values.append(value)
 
         position, distance = self._engine.assign_one(values)
         if position == BAD_ROW:
             return None
-        flags = gaps + unseen
-        if distance > self._reach[position]:
+        flags = [MISSING_FLAG + name for name in gaps] + unseen if gaps else unseen
+        if self._far.holds(values, gaps, position, distance):
             flags.append(FAR_FLAG)
         return position, distance, FLAG_SEPARATOR.join(flags)
 

@@ -12,6 +12,7 @@ from ..tables import PLAIN, Notation
 from .binding import Binder, Bound
 from .blame import all_problems
 from .explain import Explainer
+from .far_rows import FarRows
 from .outputs import (
     FAR_FLAG,
     KEEP_BAD_ROWS,
@@ -22,7 +23,7 @@ from .outputs import (
     output_names,
     output_types,
 )
-from .problems import NO_ROWS, Locate, Rows, first_error, problems_of, row_in_memory
+from .problems import Locate, Rows, first_error, problems_of, row_in_memory
 from .tally import ScoringTally
 
 
@@ -46,7 +47,7 @@ class ScoringStep:
         self.schema = pl.Schema(zip(output_names(list(types), options.prefix, taken), types.values(), strict=True))
         """The names and types of the added columns."""
         self._ids = pl.Series(self.model.ids, dtype=types["cluster"])
-        self._reach = np.array(self.model.training.reach) if self.model.training else None
+        self._far = FarRows(self.model)
         self._explainer = Explainer(self.model)
 
     def __call__(
@@ -76,7 +77,7 @@ class ScoringStep:
                 bad[problem.rows] = True
             positions[bad], distances[bad], bound = BAD_ROW, np.nan, bound.without(bad)
 
-        far = NO_ROWS if self._reach is None else np.flatnonzero(distances > self._reach[positions])
+        far = self._far.among(bound, positions, distances)
         flags = {MISSING_FLAG + name: rows for name, rows in bound.gaps.items()}
         flags |= {UNSEEN_FLAG + name: rows for name, rows in bound.unseen.items()} | {FAR_FLAG: far}
         columns = [_pick(self._ids, positions), _numbers(distances), flag_column(len(positions), flags, problems)]

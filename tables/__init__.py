@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .batch import Batch, Places, pick
     from .delimited import DelimitedPart
     from .formats import TableFormat, format_by_name, is_gzip_name
-    from .frames import MemoryTable, holds_columns, open_frame
+    from .frames import MemoryTable, holds_columns, open_frame, ordered_levels
     from .names import match_columns, name_key, tidy
     from .opening import open_table
     from .options import TableOptions
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         Notation,
         as_floats,
         category_text,
+        moment_text,
         parse_numbers,
         texts_at,
         unnamed,

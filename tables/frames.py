@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from ..model import DataError, UsageError, positional_names
-from .values import value_text
+from .values import category_text, value_text
 
 
 class MemoryTable(Protocol):
@@ -259,3 +259,10 @@ def _array_frame(rows: Any) -> MemoryTable:
     frame = _StructuredFrame(dict(zip(positional_names(array.shape[1]), array.T, strict=True)))
     frame.named = False
     return frame
+
+
+def ordered_levels(rows: Any) -> dict[str, list[str]]:
+    """The ordered pandas categoricals, each with the text of its levels from the lowest."""
+    types = rows.dtypes.items() if _is(rows, "pandas", "DataFrame") else ()
+    ordered = {str(name): each.categories for name, each in types if each.name == "category" and each.ordered}
+    return {name: category_text(as_series(name, levels.to_series())).to_list() for name, levels in ordered.items()}

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
@@ -18,6 +19,13 @@ MISSING_NUMBERS = frozenset({"", "na", "n/a", "nan", "null", "none", "?", "#n/a"
 """The usual spellings of a missing number, in lower case. They match in any case, with any spaces around them."""
 
 
+_DAYS = r"(?-u)^(?<days>-?\d+(?:\.\d+)?) days?(?:,? \+?(?<h>\d\d?):(?<m>\d\d):(?<s>\d\d)(?:\.(?<ns>\d{1,9}))?)?$"
+"""A duration as people, pandas and Python write it: `3 days`, or `3 days 04:00:00`."""
+
+_UNITS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_MOMENT = re.compile(
+    r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9]{2}:[0-9]{2})(:[0-9]{2})?(\.[0-9]+)?(Z|[-+][0-9:]{5})?)?"
+)
 _NAN = pl.Series([math.nan])
 _LARGEST_CODE = 1e38
 _SPACERS = " \u00a0\u202f\u2009'’"
@@ -50,6 +58,8 @@ class Notation:
     """
     missing: tuple[str, ...] = ()
     """Further spellings of a gap, in any column. A category that the model knows stays a category."""
+    carried: Literal[".", ","] | None = None
+    """The decimal mark, if a model trained on this table should remember it."""
 
     @cached_property
     def missing_codes(self) -> NDArray[np.float64]:
@@ -64,18 +74,22 @@ class Notation:
 PLAIN = Notation()
 
 
-def parse_numbers(series: pl.Series, notation: Notation = PLAIN) -> NDArray[np.float64]:
+def parse_numbers(series: pl.Series, notation: Notation = PLAIN, truths: bool = True) -> NDArray[np.float64]:
     """Any column as correctly rounded float64, perhaps a read-only view.
 
     A gap is NaN. A value that is not a finite number is infinite, so that the engine too calls its row bad.
+    A duration is a number of days. With `truths`, the words true and false are 1 and 0, as booleans are.
     """
     dtype = series.dtype
     if dtype.is_decimal():
         values = as_floats(series.cast(pl.String))  # Text is rounded once, whatever its length.
     elif dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         values = as_floats(series)
+    elif isinstance(dtype, pl.Duration):
+        ticks, a_day = unnamed(series).to_physical(), _UNITS_A_DAY[dtype.time_unit]
+        values = as_floats(ticks // a_day) + as_floats(ticks % a_day) / a_day
     else:
-        values = _parse_text(unnamed(category_text(series)), notation)
+        values = _parse_text(unnamed(category_text(series)), notation, truths)
     if notation.missing_codes.size:
         return np.where(np.isin(values, notation.missing_codes), np.nan, values)
     return values
@@ -87,7 +101,7 @@ def as_floats(series: pl.Series) -> NDArray[np.float64]:
     return (floats.zip_with(unnamed(floats).is_not_null(), _NAN) if floats.has_nulls() else floats).to_numpy()
 
 
-def _parse_text(text: pl.Series, notation: Notation) -> NDArray[np.float64]:
+def _parse_text(text: pl.Series, notation: Notation, truths: bool) -> NDArray[np.float64]:
     plain = text
     if notation.decimal == ",":
         # The cast must not take a point for the decimal mark, so those values are spoiled for it.
@@ -98,7 +112,19 @@ def _parse_text(text: pl.Series, notation: Notation) -> NDArray[np.float64]:
     failed = (numbers.is_null() & text.is_not_null()).arg_true()
     values = numbers.to_numpy(writable=True)
     values[failed.to_numpy()] = _parse_untidy(text.gather(failed), notation)
+    if (left := np.flatnonzero(np.isinf(values))).size:
+        values[left] = _parse_words(text.gather(left).str.strip_chars(), truths)
     return values
+
+
+def _parse_words(text: pl.Series, truths: bool) -> NDArray[np.float64]:
+    parts = text.str.extract_groups(_DAYS).struct.unnest().with_columns(pl.col("ns").str.pad_end(9, "0"))
+    hours, minutes, seconds, nanoseconds = (as_floats(parts[name].fill_null("0")) for name in ("h", "m", "s", "ns"))
+    within_day = ((hours * 60 + minutes) * 60 + seconds) * 1e9 + nanoseconds
+    values = as_floats(parts["days"]) + within_day / _UNITS_A_DAY["ns"]
+    for word, value in {"false": 0.0, "true": 1.0}.items() if truths else ():
+        values[(text.str.to_lowercase() == word).to_numpy()] = value
+    return np.where(np.isnan(values), INVALID, values)
 
 
 def _parse_untidy(text: pl.Series, notation: Notation) -> NDArray[np.float64]:
@@ -121,14 +147,17 @@ def category_text(series: pl.Series) -> pl.Series:
     """
     if series.dtype == pl.String:
         return series
-    if series.dtype.is_float() or series.dtype.is_decimal():
+    if series.dtype.is_float() or series.dtype in (pl.Decimal, pl.Datetime, pl.Duration):
         distinct = unnamed(series).drop_nulls().unique()
-        texts = [value_text(value) for value in (distinct if series.dtype.is_decimal() else distinct.to_numpy())]
+        if series.dtype == pl.Datetime:
+            texts = [moment_text(text) or text for text in distinct.cast(pl.String)]
+        else:
+            texts = [value_text(value) for value in (distinct.to_numpy() if series.dtype.is_float() else distinct)]
         replaced = unnamed(series).replace_strict(distinct, texts, default=None, return_dtype=pl.String)
         return replaced.alias(series.name)
     if series.dtype == pl.Object:
         return pl.Series(series.name, [value_text(value) for value in series], dtype=pl.String)
-    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration):
+    if series.dtype.is_nested() or series.dtype == pl.Binary:
         raise DataError(f"column {series.name!r} holds {series.dtype} values, which are neither numbers nor text")
     return series.cast(pl.String)
 
@@ -145,7 +174,19 @@ def value_text(value: Any) -> str | None:
         if abs(float(value)) < _LARGEST_CODE and value == int(value):
             return str(int(value))
         return repr(float(str(value)))  # The shortest text in its own precision, so a float32 0.1 stays 0.1.
+    if isinstance(value, timedelta):
+        rest = value - timedelta(value.days)
+        return f"{value.days} days {rest}" if rest else f"{value.days} days"
     return str(value)
+
+
+def moment_text(text: str) -> str | None:
+    """The one spelling of an ISO date or timestamp, with no needless zeros. None for any other text."""
+    if not (found := _MOMENT.fullmatch(text)):
+        return None
+    day, minutes, seconds, fraction, zone = found.groups("")
+    time = (minutes or "00:00") + (seconds or ":00") + fraction.rstrip("0").rstrip(".") + zone.replace("Z", "+00:00")
+    return day if time == "00:00:00" else f"{day} {time}"
 
 
 def texts_at(series: pl.Series, rows: NDArray[np.intp]) -> pl.Series:

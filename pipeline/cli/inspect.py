@@ -16,6 +16,7 @@ from ...reporting import (
     centers_in_units,
     counted,
     feature_notes,
+    figures,
     formulas,
     input_kind,
     measure_text,
@@ -69,7 +70,7 @@ def _print_json(facts: dict[str, Any]) -> None:
 
 def _model_facts(model: Model) -> dict[str, Any]:
     texts, shared = formulas(model)
-    in_units = centers_in_units(model)
+    in_units, taken_back = _centers(model)
     return {
         "producer": model.producer,
         "fingerprint": model.fingerprint,
@@ -96,7 +97,8 @@ def _model_facts(model: Model) -> dict[str, Any]:
                 "id": model.ids[place],
                 "name": model.names[place] if model.names else None,
                 "size": model.training.sizes[place] if model.training else None,
-                "center": {name: float(centers[place]) for name, centers in in_units.items()},
+                "center": {name: figures(centers)[place] for name, centers in in_units.items()},
+                "center_taken_back": {name: float(centers[place]) for name, centers in taken_back.items()},
                 "scaled_center": model.centers[place].tolist(),
             }
             for place in range(model.k)
@@ -131,17 +133,29 @@ def _print_model(model: Model) -> None:
     labels = [f"{each} {model.names[place]}" if model.names else str(each) for place, each in enumerate(model.ids)]
     heading("Centers, on the clustering scale")
     _print_centers("feature", labels, names, model.centers.T)
-    in_units, printed = centers_in_units(model), set(map(tuple, model.centers.T))
-    if not printed.issuperset(map(tuple, in_units.values())):
-        heading("Centers, taken back to original units")
-        _print_centers("column", labels, list(in_units), np.array(list(in_units.values())))
+    titles = "Centers, in original units", "Centers taken back through logarithms or roots, which are not means"
+    for title, centers in zip(titles, _centers(model), strict=True):
+        if not set(map(tuple, model.centers.T)).issuperset(map(tuple, centers.values())):
+            heading(title)
+            _print_centers("column", labels, list(centers), np.array(list(centers.values())))
     if model.training:
         _print_record(model.training, labels)
 
 
+def _centers(model: Model) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """In original units, as a summary has them. Then what can only be taken back, in a file that does not say."""
+    known = centers_in_units(model, linear=model.measure != "manhattan")
+    known |= {
+        name: np.array(each, np.float64) for name, each in (model.training.centers if model.training else {}).items()
+    }
+    taken_back = {name: each for name, each in centers_in_units(model).items() if name not in known}
+    return {name: known[name] for name in model.input_names if name in known}, taken_back
+
+
 def _print_centers(corner: str, labels: list[str], names: list[str], rows: Floats) -> None:
     # Enough decimals to tell the clusters apart, also far from zero.
-    spreads = np.minimum(np.abs(rows).max(axis=1) / 2, 10 * np.ptp(rows, axis=1))
+    low, high = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
+    spreads = np.minimum(np.maximum(-low, high) / 2, 10 * (high - low))
     grid(corner, labels, names, lambda row, place: number(rows[row, place], spreads[row]))
 
 

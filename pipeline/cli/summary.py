@@ -149,24 +149,29 @@ def _print_separation(summary: Summary, most: int) -> None:
 def _print_trials(summary: Summary) -> None:
     heading("Choice of k")
     console.table(
-        ["k", "WCSS", "silhouette", "Davies-Bouldin", ""],
+        ["k", "WCSS", "silhouette", "Davies-Bouldin", "smallest", ""],
         [
             (
                 each.k,
                 number(each.wcss, summary.k_trials[-1].wcss),
                 score(each.silhouette),
                 score(each.davies_bouldin),
+                percent(each.smallest_share),
                 _remarks(each.k == len(summary.clusters), each.sampled),
             )
             for each in summary.k_trials
         ],
-        left=(4,),
+        left=(5,),
     )
     paragraph(summary.k_reason or "")
+    if len(summary.k_shortlist) > 1:
+        paragraph(f"Worth a look, from coarse to fine: k = {listed(summary.k_shortlist)}.")
 
 
 def _print_matches(summary: Summary) -> None:
     heading("Since the older model")
+    for change in summary.changes or ["The columns and settings are the same."]:
+        paragraph(change)
     kept = [each for each in summary.matches if each.id is not None and each.old_id is not None]
     console.table(["cluster", "was", "center moved"], [(each.id, each.old_id, number(each.moved)) for each in kept])
     changes = {
@@ -186,6 +191,9 @@ def _print_training(summary: Summary) -> None:
     if summary.left_out:
         heading("Left out")
         definitions(summary.left_out.items())
+    if summary.preparation:
+        heading("Preparation")
+        definitions(summary.preparation.items())
     print_settings(summary.settings, summary.notes)
     console.say(f"\nFingerprint {summary.fingerprint}")
     print_runs(summary.runs)

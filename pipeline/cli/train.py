@@ -3,11 +3,11 @@
 from typing import Any
 
 from ...model import user_path
-from ...reporting import Summary
+from ...reporting import Summary, listed
 from ..training import TrainingJob
 from . import console
 from .parameters import command
-from .summary import definitions, print_summary
+from .summary import definitions, paragraph, print_summary
 
 
 @command(TrainingJob)
@@ -34,6 +34,15 @@ def _print_preparation(summary: Summary) -> None:
         console.say("Left out")
         definitions(summary.left_out.items())
         console.say()
+    by_steps: dict[str, list[str]] = {}
+    for name, steps in summary.preparation.items():
+        by_steps.setdefault(steps, []).append(name)
+    console.say("Preparation")
+    definitions((names[0], steps) for steps, names in by_steps.items() if len(names) == 1)
+    for steps, names in by_steps.items():
+        if len(names) > 1:
+            paragraph(f"{listed(names, 12)}: {steps}")
+    console.say()
     if gaps := {name: count for name, count in summary.population.gaps.items() if count}:
         console.say(f"Missing values: {sum(gaps.values()):,}")
         definitions((name, f"{count:,}") for name, count in gaps.items())

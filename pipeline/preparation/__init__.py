@@ -6,9 +6,9 @@ from ...model import public_names
 
 if TYPE_CHECKING:
     from .arrays import array_rows, as_array
-    from .features import Preparation, prepare
-    from .options import PreparationOptions
-    from .rows import RawPart, TrainingRows
+    from .features import Preparation, prepare, refuse_bad_rows
+    from .options import PreparationOptions, is_pattern
+    from .rows import RawPart, TrainingRows, empty_rows
     from .tables import table_rows
     from .validity import row_weights
 else:

@@ -12,7 +12,7 @@ from ...engine import Floats
 from ...model import DataError, Input, NumberInput, TextInput, UsageError, option, positional_names
 from ...scorers import first_error, row_in_memory
 from .options import PreparationOptions
-from .rows import TrainingRows
+from .rows import TrainingRows, empty_row_warnings, without_empty_rows
 from .validity import are_in_range, check_weights, range_problems
 
 
@@ -34,9 +34,12 @@ def as_array(data: Any) -> Floats | None:
     return values
 
 
-def array_rows(values: Floats, options: PreparationOptions, threads: int) -> TrainingRows:
+def array_rows(
+    values: Floats, options: PreparationOptions, threads: int, inputs: Sequence[Input] | None = None
+) -> TrainingRows:
+    """`inputs` are those of an older model whose features are kept."""
     names = positional_names(values.shape[1])
-    for keyword in ("columns", "exclude", "categorical", "weight"):
+    for keyword in ("columns", "exclude", "categorical", "ordinal", "weight"):
         if options.named_columns[keyword]:
             raise UsageError(
                 f"{option(keyword)} needs named columns, and an array has none. Slice the array, or pass a table"
@@ -44,14 +47,19 @@ def array_rows(values: Floats, options: PreparationOptions, threads: int) -> Tra
     options = options.for_columns(names)
     _check_values(values, names, options.log)
     whole = _ArrayPart(values, None if options.weight is None else _checked_weights(options.weight, len(values)))
+    kept = without_empty_rows(whole.block())
+    if not len(kept.values):
+        raise DataError("the array holds only gaps, so there is nothing to train on")
     return TrainingRows(
-        inputs=[NumberInput(name) for name in names],
-        blocks=array_dataset(values, whole.weights, threads),
+        inputs=inputs or [NumberInput(name) for name in names],
+        blocks=array_dataset(kept.values, kept.weights, threads),
+        in_order=array_dataset(values, None, threads).map,
+        warnings=empty_row_warnings(len(values) - len(kept.values)),
         options=replace(options, weight=None),
         columns=names,
         raw=MemoryDataset(range(0, len(values), whole.step), threads),
         open_part=whole.cut,
-        positional=True,
+        positional=inputs is None,
     )
 
 

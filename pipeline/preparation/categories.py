@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 
 from ...model import TextInput, boolean_aliases
-from ...tables import tidy
+from ...tables import moment_text, tidy
 from .profiles import Words
 
+_LEAST_ROWS, _LEAST_SHARE = 5, 0.01
+_REGION = re.compile("[A-Z]{2}|EMEA|APAC|APJ|LATAM|ANZ|MEA")
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(?:\.0+)?")
 
 
@@ -21,21 +23,28 @@ class CategoryCounts:
     """Of the weight of the rows that have a value. The most common comes first."""
     aliases: dict[str, str]
 
-    def as_input(self, name: str, most: int) -> TextInput:
-        """The `most` common categories, in an order that does not change when their counts do."""
-        kept = set(list(self.shares)[:most])
-        aliases = sorted(pair for pair in self.aliases.items() if pair[1] in kept)
-        return TextInput(name, tuple(sorted(kept, key=_natural_order)), tuple(aliases))
+    def common(self, rows: int) -> list[str]:
+        """All but those that so few of the table's `rows` hold that they could point at a person."""
+        least = min(_LEAST_ROWS, _LEAST_SHARE * rows)
+        return [each for each in self.shares if self.rows[each] >= least or each in ("true", "false")]
+
+    def as_input(self, name: str, kept: Sequence[str], ordered: bool = False) -> TextInput:
+        """Unless they are `ordered`, the categories take an order that does not change when their counts do."""
+        known = set(kept)
+        aliases = sorted(pair for pair in self.aliases.items() if pair[1] in known)
+        return TextInput(name, tuple(kept if ordered else sorted(kept, key=_natural_order)), tuple(aliases))
 
     def coverage(self, most: int) -> float:
         return sum(list(self.shares.values())[:most])
 
 
-def categories_of(words: Words, missing: Container[str]) -> CategoryCounts | None:
+def categories_of(words: Words, missing: Container[str], na_may_be_code: bool) -> CategoryCounts | None:
     """None if there were too many spellings to count."""
     if words.rows is None:
         return None
     tidied = {spelling: text for spelling in words.rows if (text := tidy(spelling)) and text not in missing}
+    if na_may_be_code and "NA" in words.rows and _are_codes(set(tidied.values())):
+        tidied["NA"] = "NA"
     standard = _standard_spellings(set(tidied.values()))
     meanings = standard | {spelling: standard.get(text, text) for spelling, text in tidied.items()}
 
@@ -47,11 +56,13 @@ def categories_of(words: Words, missing: Container[str]) -> CategoryCounts | Non
     total = masses.total()
     ranked = sorted(masses, key=lambda category: (-masses[category], category))
     aliases = {spelling: category for spelling, category in meanings.items() if spelling != category}
+    if standard and all(map(moment_text, standard)):  # There are too many ways to write a date to list them all.
+        aliases = {each: day for day in masses for each in _usual_moments(day)}
     return CategoryCounts(rows, {category: masses[category] / total for category in ranked}, aliases)
 
 
 def _standard_spellings(texts: Collection[str]) -> dict[str, str]:
-    """For booleans and whole numbers, the category behind each spelling.
+    """For booleans, whole numbers and dates, the category behind each spelling.
 
     The usual spellings are listed whether they occur or not. They depend on the program that wrote the table, and
     the model should not.
@@ -61,7 +72,18 @@ def _standard_spellings(texts: Collection[str]) -> dict[str, str]:
     numbers = [found for text in texts if (found := _WHOLE_NUMBER.fullmatch(text))]
     if len(numbers) == len(texts):
         return {form: found[1] for found in numbers for form in (found[0], f"{found[1]}.0")}
-    return {}
+    moments = {text: moment for text in texts if (moment := moment_text(text))}
+    return moments if len(moments) == len(texts) else {}
+
+
+def _usual_moments(moment: str) -> list[str]:
+    return [moment.replace(" ", "T")] if " " in moment else [f"{moment} 00:00:00", f"{moment}T00:00:00"]
+
+
+def _are_codes(texts: Collection[str]) -> bool:
+    """Whether they are capital-letter codes such as EU and AS, among which NA is North America or Namibia."""
+    capitals = all(re.fullmatch("[A-Z]{2,5}", text) for text in texts) and "YES" not in texts
+    return capitals and 2 * sum(bool(_REGION.fullmatch(text)) for text in texts) >= len(texts) > 0
 
 
 def _natural_order(category: str) -> tuple[int, str]:

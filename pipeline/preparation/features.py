@@ -1,19 +1,46 @@
-"""From inputs to features: fill the gaps, take logarithms, scale or one-hot code, weight, and normalize."""
+"""From inputs to features: fill the gaps, tame or take logarithms, scale or code, weight, project, and normalize."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
+from ...clustering import Sampler, usual_size
 from ...clustering.datasets import Block
 from ...engine import BAD_ROW, LARGEST, Engine
-from ...model import DataError, Feature, Input, TextInput, option
+from ...model import (
+    ColumnLimits,
+    DataError,
+    Feature,
+    Input,
+    Model,
+    NumberInput,
+    RowError,
+    Taming,
+    TextInput,
+    option,
+    taming_of,
+)
+from ...model.expressions import MISSING, Constant, fill_missing
 from ...model.formulas import unit_length
-from .options import Scaling
-from .rows import RawPart, TrainingRows
+from ...model.graph import columns_by_step
+from ...reporting import counted, number, percent
+from ...tables import value_text
+from .components import principal_components
+from .limits import column_limits
+from .options import PreparationOptions, Scaling
+from .rows import RawPart, TrainingRows, empty_rows
 from .statistics import NumberColumn, describe_numbers, feature_engine
+
+_SCALINGS = {
+    "auto": "z-scored",
+    "zscore": "z-scored",
+    "minmax": "scaled from 0 to 1",
+    "robust": "scaled by its quartiles",
+    "none": "not scaled",
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +50,9 @@ class Preparation:
     inputs: Sequence[Input]
     features: Sequence[Feature]
     warnings: Sequence[str]
+    descriptions: Mapping[str, str]
+    """What each column got, in words."""
+    limits: Mapping[str, ColumnLimits] = field(default_factory=dict)
 
     def engine(self) -> Engine:
         return feature_engine(self.inputs, [feature.expression for feature in self.features])
@@ -36,48 +66,136 @@ class _Prepared:
     features: list[Feature]
     width: float
     variance: float
+    steps: Sequence[str]
+    """In words."""
 
 
-def prepare(rows: TrainingRows, seed: int, *, cosine: bool) -> Preparation:
-    numbers, options = describe_numbers(rows, seed), rows.options
+def prepare(rows: TrainingRows, sampler: Sampler, *, cosine: bool, older: Model | None = None) -> Preparation:
+    """Each number column takes as many roots as it did in the `older` model."""
+    options = rows.options
+    numbers = describe_numbers(rows, sampler, _roots(older) if older else {})
+    limits = column_limits(rows, [each for each in numbers.values() if each.shape or options.pca])
     columns: list[_Prepared] = []
     for column in rows.inputs:
-        weight = options.column_weights.get(column.name, 1.0)
+        name, weight = column.name, options.column_weights.get(column.name, 1.0)
         if isinstance(column, TextInput):
-            columns.append(_one_hot(column, [rows.shares[column.name][each] for each in column.categories], weight))
+            prepared = (_ranked if name in options.orders else _one_hot)(column, rows, weight)
+        elif numbers[name].two_valued:
+            prepared = _two_valued(numbers[name], weight)
         else:
-            columns.append(_scaled(numbers[column.name], options.scale, weight))
+            prepared = _scaled(numbers[name], options, weight, limits[name][1] if name in limits else 0)
+        columns.append(replace(prepared, steps=[*prepared.steps, *[f"weighted by {weight:g}"] * (weight != 1)]))
     if 0 < max(column.width for column in columns) < 1 / LARGEST:
         raise DataError(
-            f"the values differ so little that their squared distances are all 0. Use {option('scale', 'zscore')}"
+            f"the values differ so little that their squared distances are all 0. Use {option('scale', 'auto')}"
         )
 
+    inputs, last_steps = [column.input for column in columns], []
     features = _named_apart([feature for column in columns for feature in column.features])
+    if options.pca:
+        sample = sampler.draw(usual_size(len(features)))
+        sampled = feature_engine(inputs, [feature.expression for feature in features]).features(sample.values)
+        features, held = principal_components(features, sampled, sample.weights, options.pca)
+        last_steps = [
+            f"mixed into {counted(len(features), 'principal component')} with {percent(held, 0)} of the variance"
+        ]
     if cosine:
         unit = unit_length([feature.expression for feature in features])
         features = [replace(feature, expression=each) for feature, each in zip(features, unit, strict=True)]
-    warnings = [*rows.warnings, *_dominance_warnings(columns, options.scale)]
-    preparation = Preparation([column.input for column in columns], features, warnings)
+    preparation = Preparation(
+        inputs,
+        features,
+        [*rows.warnings, *_dominance_warnings(columns, options.scale)],
+        {column.input.name: ", ".join([*column.steps, *last_steps]) for column in columns},
+        {name: each for name, (each, _) in limits.items()},
+    )
     if cosine:
-        _refuse_zero_rows(rows, preparation.engine())
+        cause = (
+            ""
+            if options.scale == "none"
+            else f" once its gaps are filled and {option('scale', options.scale)} is applied"
+        )
+        remedy = f"Remove the row, or choose another {option('distance')}" + f" or {option('scale')}" * bool(cause)
+        refuse_bad_rows(
+            rows, preparation, f"the row is all zeros{cause}, so it has no direction for the cosine distance. {remedy}"
+        )
     return preparation
 
 
-def _one_hot(column: TextInput, shares: Sequence[float], weight: float) -> _Prepared:
+def _roots(model: Model) -> dict[str, int]:
+    behind, roots = columns_by_step(model.steps), dict.fromkeys(model.input_names, 0)
+    for step in model.steps:
+        if len(behind[step]) == 1 and (found := taming_of(step)):
+            roots[min(behind[step])] = found[0].roots
+    return roots
+
+
+def _one_hot(column: TextInput, rows: TrainingRows, weight: float) -> _Prepared:
+    shares = rows.shares[column.name]
     features = [Feature(f"{column.name}={each}", column.indicator(each) * weight) for each in column.categories]
-    return _Prepared(column, features, weight, weight * weight * math.fsum(share * (1 - share) for share in shares))
+    variance = weight * weight * math.fsum(shares[each] * (1 - shares[each]) for each in column.categories)
+    steps = [f"one-hot coded in {len(features):,} {'category' if len(features) == 1 else 'categories'}"]
+    if rare := len(shares) - len(features):
+        steps.append(f"with {counted(rare, 'rare value')} counted as unseen")
+    return _Prepared(column, features, weight, variance, steps)
 
 
-def _scaled(column: NumberColumn, scale: Scaling, weight: float) -> _Prepared:
-    name, (origin, unit) = column.input.name, _origin_and_unit(column, scale)
+def _ranked(column: TextInput, rows: TrainingRows, weight: float) -> _Prepared:
+    """Ranks are evenly spaced, and scaled as a number column would be. A gap or an unseen value takes the mean."""
+    shares = np.array([rows.shares[column.name].get(each, 0.0) for each in column.categories])
+    ranks, scale = np.arange(len(shares), dtype=np.float64), rows.options.scale
+    mean = float((ranks * shares).sum())
+    std = math.sqrt((np.square(ranks - mean) * shares).sum())
+    quartiles = tuple(float(np.searchsorted(np.cumsum(shares), share)) for share in (0.25, 0.5, 0.75))
+    origin, unit = _origin_and_unit(
+        NumberColumn(NumberInput("rank"), Constant(0.0), 0.0, ranks[-1], mean, std, quartiles), scale
+    )
+    if scale == "auto":  # Or a rare level would stand out as a rare flag does.
+        unit = max(unit, 1 / math.sqrt(2))
+    value = column.lookup(dict(zip(column.categories, ranks.tolist(), strict=True)), mean, mean)
+    steps = [f"ranked from {column.categories[0]!r} to {column.categories[-1]!r}", _SCALINGS[scale]]
+    feature = Feature(column.name, (value - origin) / unit * weight)
+    return _Prepared(column, [feature], ranks[-1] / unit * weight, (std / unit * weight) ** 2, steps)
+
+
+def _two_valued(column: NumberColumn, weight: float) -> _Prepared:
+    """The very features that two categories would give, and so 0 in both for a gap."""
+    bare = replace(column.input, rules=replace(column.input.rules, replacement=MISSING))
+    features = [
+        Feature(f"{bare.name}={value_text(own)}", (fill_missing(bare.value, other) - other) / (own - other) * weight)
+        for own, other in ((column.low, column.high), (column.high, column.low))
+    ]
+    variance = 2 * (column.std / (column.high - column.low) * weight) ** 2
+    return _Prepared(bare, features, weight, variance, ["two values, coded as two categories"])
+
+
+def _scaled(column: NumberColumn, options: PreparationOptions, weight: float, capped: int) -> _Prepared:
+    name, shape, (origin, unit) = column.input.name, column.shape, _origin_and_unit(column, options.scale)
+    unit = (shape and shape.unit) or unit
     low, high = ((each - origin) / unit * weight for each in (column.low, column.high))
     if max(-low, high) >= LARGEST:
-        raise DataError(
-            f"column {name!r} passes {LARGEST:g} once scaled. "
-            f"Use {option('scale', 'zscore')}, or less {option('column_weight')}"
+        remedy = f"Use {option('scale', 'auto')}, or less {option('column_weight')}"
+        raise DataError(f"column {name!r} passes {LARGEST:g} once scaled. {remedy}")
+    # A product is quicker than a quotient, which pays for the first root.
+    quick = shape and shape.taming.roots and math.isfinite(weight / unit)
+    value = (column.value - origin) * (weight / unit) if quick else (column.value - origin) / unit * weight
+    steps = ["logarithm of 1 + x"] * (name in options.log) + [*_taming_steps(column, capped)]
+    steps.append("scaled like a flag, as it mostly has one value" if shape and shape.unit else _SCALINGS[options.scale])
+    return _Prepared(column.input, [Feature(name, value)], high - low, (column.std / unit * weight) ** 2, steps)
+
+
+def _taming_steps(column: NumberColumn, capped: int) -> Iterator[str]:
+    low, high, roots = column.shape.taming if column.shape else Taming()
+    if capped:
+        caps = [f"below at {number(low)}"] * (column.raw_range[0] < low) + [f"at {number(high)}"] * (
+            column.raw_range[1] > high
         )
-    feature = Feature(name, (column.value - origin) / unit * weight)
-    return _Prepared(column.input, [feature], high - low, (column.std / unit * weight) ** 2)
+        yield f"{counted(capped, 'row')} capped {' and '.join(caps)}"
+    if roots:
+        yield (
+            f"{('square', 'fourth', 'eighth')[roots - 1]} root"
+            + f" of x {'−' if low > 0 else '+'} {number(abs(low))}" * bool(low)
+        )
 
 
 def _origin_and_unit(column: NumberColumn, scale: Scaling) -> tuple[float, float]:
@@ -115,8 +233,8 @@ def _dominance_warnings(columns: Sequence[_Prepared], scale: Scaling) -> Iterato
     if share > (0.9 if len(varying) < 4 else 0.75):
         remedy = (
             "column_weight"
-            if scale == "zscore"
-            else f"{option('scale', 'zscore')}, {option('log')} or {option('column_weight')}"
+            if scale in ("auto", "zscore")
+            else f"{option('scale', 'auto')}, {option('log')} or {option('column_weight')}"
         )
         yield (
             f"column {largest.input.name!r} dominates the distance, with {share:.1%} of all variance, so the other "
@@ -124,21 +242,18 @@ def _dominance_warnings(columns: Sequence[_Prepared], scale: Scaling) -> Iterato
         )
 
 
-def _refuse_zero_rows(rows: TrainingRows, engine: Engine) -> None:
-    if rows.blocks.reduce(partial(_count_bad_rows, engine)):
-        rows.scan(partial(_raise_for_zero_row, engine, rows.options.scale))
+def refuse_bad_rows(rows: TrainingRows, preparation: Preparation, problem: str) -> None:
+    """Stop at the first row that has no features, with its place."""
+    if rows.blocks.reduce(partial(_count_bad_rows, engine := preparation.engine())):
+        rows.scan(partial(_raise_for_bad_row, engine, problem))
+
+
+def _raise_for_bad_row(engine: Engine, problem: str, part: RawPart) -> int:
+    values = part.block().values
+    if (bad := np.flatnonzero((engine.positions(values) == BAD_ROW) & ~empty_rows(values))).size:
+        raise RowError(f"{part.locate(int(bad[0]))}: {problem}")
+    return 0
 
 
 def _count_bad_rows(engine: Engine, block: Block) -> int:
     return int(np.count_nonzero(engine.positions(block.values) == BAD_ROW))
-
-
-def _raise_for_zero_row(engine: Engine, scale: Scaling, part: RawPart) -> int:
-    if (bad := np.flatnonzero(engine.positions(part.block().values) == BAD_ROW)).size:
-        cause = "" if scale == "none" else f" once its gaps are filled and {option('scale', scale)} is applied"
-        remedy = f"choose another {option('distance')}" + ("" if scale == "none" else f" or {option('scale')}")
-        raise DataError(
-            f"{part.locate(int(bad[0]))}: the row is all zeros{cause}, so it has no direction for the cosine "
-            f"distance. Remove the row, or {remedy}"
-        )
-    return 0

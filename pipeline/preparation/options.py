@@ -2,18 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import combinations
+from numbers import Real
 from typing import Annotated, Any, Literal
 
 from numpy.typing import ArrayLike
 
 from ...model import DataError, UsageError, option
-from ...model.options import LIST, Form, Options, parse_pairs, whole_number, with_commas
-from ...tables import match_columns
+from ...model.options import LIST, Form, Options, parse_list, parse_pairs, whole_number, with_commas
+from ...tables import match_columns, name_key, tidy, value_text
 
-Scaling = Literal["zscore", "minmax", "robust", "none"]
+Scaling = Literal["auto", "zscore", "minmax", "robust", "none"]
 
 
 def _column_weights(mark: str, given: Any) -> dict[str, float]:
@@ -29,12 +32,41 @@ def _column_weights(mark: str, given: Any) -> dict[str, float]:
     return weights
 
 
+def _orders(mark: str, given: Any) -> dict[str, tuple[str, ...]]:
+    if not isinstance(given, Mapping):
+        pairs = (str(item).partition("=") for item in ([given] if isinstance(given, str) else given))
+        given = {name: values for name, _, values in pairs}
+    orders = {}
+    for name, values in given.items():
+        texts = values if isinstance(values, str) or not isinstance(values, Iterable) else map(value_text, values)
+        levels = orders[str(name)] = tuple(map(tidy, parse_list(mark, texts)))
+        if not (len(set(levels)) == len(levels) > 1 and all(levels)):
+            raise UsageError(f"{mark} needs two or more different values for {name!r}, as in size=small,medium,large")
+    return orders
+
+
+def _components(mark: str, given: Any) -> float | None:
+    if (
+        isinstance(given, bool)
+        or not isinstance(given, Real)
+        or not (0 <= float(given) < 1 or float(given) % 1 == 0 < float(given))
+    ):
+        raise UsageError(
+            f"{mark} must be a number of components, or a share of the variance such as 0.9, not {given!r}"
+        )
+    return int(float(given)) if float(given) >= 1 else float(given) or None
+
+
+def is_pattern(name: str) -> bool:
+    return "*" in name or "?" in name
+
+
 @dataclass(frozen=True, kw_only=True)
 class PreparationOptions(Options):
     """It checks itself, as far as that is possible without the table."""
 
     columns: Annotated[Sequence[str] | None, LIST] = None
-    """The columns to cluster. By default, all that suit."""
+    """The columns to cluster. By default, all that suit. Any list of columns takes patterns such as 'Mnt*'."""
     exclude: Annotated[Sequence[str], LIST] = ()
     """Columns to leave out."""
     categorical: Annotated[Sequence[str], LIST] = ()
@@ -52,10 +84,17 @@ class PreparationOptions(Options):
     """
     impute: Literal["mean", "median"] = "mean"
     """What fills a gap in a number column."""
-    scale: Scaling = "zscore"
-    """How numbers are scaled."""
+    scale: Scaling = "auto"
+    """How numbers are scaled. auto tames long tails first, while zscore lets rare groups stand out."""
     max_categories: Annotated[int, whole_number(1)] = 50
     """The most categories in a column. Rarer ones count as unseen."""
+    ordinal: Annotated[Mapping[str, Sequence[str]] | Sequence[str], Form("COL=A,B", _orders, gather=list)] = ()
+    """A column of categories that have an order, with its values from the lowest to the highest.
+
+    An ordered pandas categorical needs no mention.
+    """
+    pca: Annotated[float | None, Form("N|SHARE", _components, float)] = None
+    """Cluster on principal components: this many, or as many as hold this share of the variance, such as 0.9."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,25 +103,29 @@ class PreparationOptions(Options):
         for keyword, names in self.named_columns.items():
             if repeated := [name for name, count in Counter(names).items() if count > 1]:
                 raise UsageError(f"{option(keyword)} names {repeated[0]!r} twice")
-        for name in self.log:
-            if name in self.categorical:
-                raise UsageError(f"column {name!r} cannot be in both {option('log')} and {option('categorical')}")
+        for first, second in combinations(("log", "categorical", "ordinal"), 2):
+            if both := sorted(set(self._treatments[first]) & set(self._treatments[second])):
+                raise UsageError(f"column {both[0]!r} cannot be in both {option(first)} and {option(second)}")
         if self.weight_column in self.asked_for:
             raise UsageError(f"column {self.weight!r} is the {option('weight')} column, so it cannot also be clustered")
         for keyword, names in self._treatments.items():
             for name in names:
                 if name in self.exclude:
                     raise UsageError(f"column {name!r} cannot be in both {option(keyword)} and {option('exclude')}")
-                if self.columns is not None and name not in self.columns:
+                if self.columns and name not in self.columns and not any(map(is_pattern, [name, *self.columns])):
                     raise UsageError(f"{option(keyword)} names {name!r}, which is not among {option('columns')}")
 
     @property
     def weight_column(self) -> str | None:
-        return self.weight if isinstance(self.weight, str) else None
+        return (self.weight or None) if isinstance(self.weight, str) else None
 
     @property
     def column_weights(self) -> dict[str, float]:
         return dict(self.column_weight) if isinstance(self.column_weight, Mapping) else {}
+
+    @property
+    def orders(self) -> dict[str, Sequence[str]]:
+        return dict(self.ordinal) if isinstance(self.ordinal, Mapping) else {}
 
     @property
     def asked_for(self) -> frozenset[str]:
@@ -100,27 +143,49 @@ class PreparationOptions(Options):
         return [*columns, *self.named_columns["weight"]]
 
     def for_columns(self, available: Sequence[str]) -> "PreparationOptions":
-        """The same options, with each column as the table spells it."""
-        names: dict[str, str] = {}
-        for keyword, wanted in self.named_columns.items():
+        """The same options, with each column as the table spells it, and each pattern as the columns that it matches."""
+
+        exact = set(available)
+
+        def found(keyword: str, name: str, passed_over: Container[str | None] = ()) -> list[str]:
+            if name in exact:
+                return [name]
             try:
-                names.update(zip(wanted, match_columns(wanted, available), strict=True))
+                return match_columns([name], available)
             except DataError as error:
+                pattern = name_key(name).replace("[", "[[]")
+                matches = [each for each in available if fnmatchcase(name_key(each), pattern)]
+                if is_pattern(name) and matches:
+                    return [each for each in matches if each not in passed_over]
                 raise error.within(option(keyword)) from None
 
-        def spelled(columns: Sequence[str]) -> tuple[str, ...]:
-            return tuple(names[column] for column in columns)
+        def each_found(keyword: str, passed_over: Container[str | None] = ()) -> dict[str, str]:
+            """Each column, with the last name or pattern that stands for it."""
+            return {each: name for name in self.named_columns[keyword] for each in found(keyword, name, passed_over)}
 
+        weight = next(iter(each_found("weight")), None)
+        exclude = each_found("exclude")
+        unused = {*exclude, weight}
+        if columns := self.columns and tuple(each_found("columns", unused)):
+            unused |= set(available).difference(columns)
         return PreparationOptions.of(
             self,
-            columns=self.columns and spelled(self.columns),
-            exclude=spelled(self.exclude),
-            categorical=spelled(self.categorical),
-            log=spelled(self.log),
-            column_weight={names[column]: weight for column, weight in self.column_weights.items()},
-            weight=self.weight if self.weight_column is None else names[self.weight_column],
+            columns=columns,
+            exclude=tuple(exclude),
+            categorical=tuple(each_found("categorical", unused)),
+            log=tuple(each_found("log", unused)),
+            column_weight={
+                each: self.column_weights[name] for each, name in each_found("column_weight", unused).items()
+            },
+            ordinal={each: self.orders[name] for each, name in each_found("ordinal", unused).items()},
+            weight=None if isinstance(self.weight, str) and weight is None else weight or self.weight,
         )
 
     @property
     def _treatments(self) -> dict[str, Sequence[str]]:
-        return {"categorical": self.categorical, "log": self.log, "column_weight": tuple(self.column_weight)}
+        return {
+            "categorical": self.categorical,
+            "log": self.log,
+            "column_weight": tuple(self.column_weight),
+            "ordinal": tuple(self.ordinal),
+        }

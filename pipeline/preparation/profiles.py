@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...tables import Batch, Notation, category_text, parse_numbers
+from ...tables import Batch, Notation, category_text, parse_numbers, tidy, unnamed
 from .validity import row_weights
 
 DeclaredKind = Literal["number", "category", "date", "nested"]
@@ -95,17 +95,31 @@ class TableProfile:
     rows: int
     weightless_rows: int
     blank_rows: int
+    empty_rows: int
+    """Those with no value in any profiled column, which count in nothing else here."""
+    decimal_marks: frozenset[str]
+    """Those that the model should remember."""
     missing: frozenset[str]
     """The spellings of a gap in any column."""
     missing_codes: frozenset[float]
     """Those of them that are numbers."""
     columns: dict[str, ColumnProfile]
 
+    def may_have_gaps(self, name: str) -> bool:
+        column = self.columns[name]
+        spelled_gaps = column.words.rows is None or any(
+            not tidy(each) or tidy(each) in self.missing for each in column.words.rows
+        )
+        values = column.numbers.count or column.words.count * (not spelled_gaps)
+        return values < self.rows + self.weightless_rows + self.empty_rows
+
     def __add__(self, other: "TableProfile") -> "TableProfile":
         return TableProfile(
             self.rows + other.rows,
             self.weightless_rows + other.weightless_rows,
             self.blank_rows + other.blank_rows,
+            self.empty_rows + other.empty_rows,
+            self.decimal_marks | other.decimal_marks,
             self.missing | other.missing,
             self.missing_codes | other.missing_codes,
             {name: column + other.columns[name] for name, column in self.columns.items()},
@@ -123,12 +137,34 @@ class Profiler:
     weight: str | None
 
     def __call__(self, batch: Batch) -> TableProfile:
-        frame, weights = batch.frame, row_weights(batch, self.weight)
-        if weights is not None and not weights.all():
-            frame, weights = frame.filter(weights > 0), weights[weights > 0]
+        frame, empty = batch.frame, self._empty_rows(batch)
+        weights = row_weights(batch, self.weight, empty)
+        if not (kept := ~empty if weights is None else weights > 0).all():
+            frame, weights = frame.filter(kept), None if weights is None else weights[kept]
         columns = {name: self._column(frame.get_column(name), batch.notation, weights) for name in self.limits}
         missing = frozenset(batch.notation.missing), frozenset(batch.notation.missing_codes.tolist())
-        return TableProfile(len(frame), len(batch.frame) - len(frame), batch.blank_rows, *missing, columns)
+        marks, empties = frozenset(filter(None, [batch.notation.carried])), int(empty.sum())
+        weightless = len(batch.frame) - len(frame) - empties
+        return TableProfile(len(frame), weightless, batch.blank_rows, empties, marks, *missing, columns)
+
+    def _empty_rows(self, batch: Batch) -> NDArray[np.bool_]:
+        # In a lone column, NA may yet turn out to be a category.
+        gaps = ["", *batch.notation.missing] if len(self.limits) > 1 else [""]
+        empty = np.ones(len(batch.frame), bool)
+        for name in self.limits:
+            if not empty.any():
+                break
+            cells = unnamed(batch.frame.get_column(name))
+            cells = cells if empty.all() else cells.filter(empty)
+            found = (
+                cells.is_in(gaps)
+                if cells.dtype == pl.String
+                else cells.is_nan()
+                if cells.dtype.is_float()
+                else cells.is_null()
+            )
+            empty[empty] = found.fill_null(True).to_numpy()
+        return empty
 
     def _column(self, series: pl.Series, notation: Notation, weights: NDArray[np.float64] | None) -> ColumnProfile:
         kind, limit = _declared_kind(series.dtype), self.limits[series.name]
@@ -150,7 +186,7 @@ class Profiler:
 
 
 def _declared_kind(dtype: pl.DataType) -> DeclaredKind | None:
-    if dtype.is_numeric():
+    if dtype.is_numeric() or dtype == pl.Duration:
         return "number"
     if isinstance(dtype, pl.Boolean | pl.Categorical | pl.Enum):
         return "category"
@@ -162,11 +198,11 @@ def _declared_kind(dtype: pl.DataType) -> DeclaredKind | None:
 def _numbers_among(text: pl.Series, notation: Notation) -> NDArray[np.float64]:
     """The number that each text spells, and something not finite for the rest."""
     if not text.head(3).str.contains(_NEVER_IN_A_NUMBER).all():
-        return parse_numbers(text, notation)
+        return parse_numbers(text, notation, truths=False)
     # The same result, but sooner for a column of words: failing to parse is slow.
-    possible = (~text.str.contains(_NEVER_IN_A_NUMBER)).arg_true()
+    possible = (~text.str.contains(_NEVER_IN_A_NUMBER) | text.str.contains(" day", literal=True)).arg_true()
     values = np.full(len(text), np.nan)
-    values[possible.to_numpy()] = parse_numbers(text.gather(possible), notation)
+    values[possible.to_numpy()] = parse_numbers(text.gather(possible), notation, truths=False)
     return values
 
 

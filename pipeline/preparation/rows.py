@@ -5,9 +5,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ...clustering.datasets import Block, Dataset, Total
 from ...engine import Floats
 from ...model import Input
+from ...reporting import counted
 from .options import PreparationOptions
 
 
@@ -28,6 +32,9 @@ class TrainingRows:
     inputs: Sequence[Input]
     """With their categories, but nothing to fill the gaps yet."""
     blocks: Dataset[Block]
+    """Without the rows that have no value in any input."""
+    in_order: Callable[[Callable[[Block], Any]], list[Any]] | None
+    """Runs a job on every row, in the table's order. None unless the rows are in memory."""
     options: PreparationOptions
     """With each column as the table spells it."""
     columns: Sequence[str]
@@ -39,6 +46,8 @@ class TrainingRows:
     """For each text input, each category's share of the rows that have a value."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     warnings: Sequence[str] = ()
+    decimal: str | None = None
+    """The table's decimal mark, if scoring should remember it."""
 
     def scan(self, job: Callable[[RawPart], Total]) -> Total:
         """A pass over the table as it arrived, which costs more than one over `blocks`."""
@@ -47,3 +56,24 @@ class TrainingRows:
 
 def _on_opened(job: Callable[[RawPart], Total], open_part: Callable[[Any], RawPart], part: Any) -> Total:
     return job(open_part(part))
+
+
+def empty_rows(values: Floats) -> NDArray[np.bool_]:
+    """Which rows have no value at all. Filling their gaps would invent a crowd of average rows."""
+    empty = np.isnan(values[:, 0])
+    if empty.any():
+        empty[empty] = np.isnan(values[empty]).all(axis=1)
+    return empty
+
+
+def without_empty_rows(block: Block) -> Block:
+    if not (empty := empty_rows(block.values)).any():
+        return block
+    return Block(block.values[~empty], None if block.weights is None else block.weights[~empty])
+
+
+def empty_row_warnings(count: int) -> list[str]:
+    have = "has" if count == 1 else "have"
+    return [f"{counted(count, 'row')} {have} no value in any clustered column, and shaped nothing in the model"] * bool(
+        count
+    )

@@ -17,7 +17,13 @@ DATES = "dates or times"
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
 _ID_PARTS = frozenset({"id", "uid", "uuid", "guid", "identifier", "zip", "zipcode", "postcode"})
 _ID_NAME = re.compile(r"index|idx|row ?(names?|num|number)?|unnamed|index level|(postal|post) code")
-_POSSIBLE_ID_NAME = re.compile(r".*id|(.* )?(no|nr|num|number|key|code|serial|ref|account|phone|tag)")
+_THINGS = (
+    "account|acct|booking|card|case|claim|client|contract|cust|customer|device|emp|employee|event|invoice|item|loan|"
+    "member|order|patient|person|policy|product|receipt|record|row|serial|session|stock|store|student|ticket|"
+    "transaction|user|visitor"
+)
+_THING_ID_NAME = re.compile(rf"(.* )?({_THINGS}) ?(id|no|nr|num|number|key|ref)")
+_POSSIBLE_ID_NAME = re.compile(r"(.* )?(no|nr|num|number|key|code|serial|ref|account|phone|tag)")
 _TIMESTAMP_PARTS = frozenset({"time", "timestamp", "ts", "epoch", "at", "seconds", "ms", "us", "ns"})
 _WITH_UNIT = re.compile(
     r"[-+]?[$€£¥] ?[-+]?[0-9][0-9.,]*|[-+]?[0-9][0-9.,]*(?: ?[%$€£¥]| [a-zA-Z°]{1,3}|[mck]?[mgl]|lbs?|ms|°[CF]?)"
@@ -89,7 +95,9 @@ def _has_unit(spelling: str) -> bool:
 
 def _have_other_marks(spellings: list[str]) -> NDArray[np.bool_]:
     texts = pl.Series(spellings, dtype=pl.String)
-    return np.isfinite(parse_numbers(texts, Notation(","))) | np.isfinite(parse_numbers(texts, Notation(".")))
+    return np.isfinite(parse_numbers(texts, Notation(","), truths=False)) | np.isfinite(
+        parse_numbers(texts, Notation("."), truths=False)
+    )
 
 
 def fault_of_numbers(name: str, numbers: Numbers, rows: int) -> str | None:
@@ -102,7 +110,8 @@ def fault_of_numbers(name: str, numbers: Numbers, rows: int) -> str | None:
     if not numbers.whole:
         return None
     distinct = numbers.look_distinct and numbers.count == rows
-    if _named_as_id(name, distinct and rows >= 10):
+    same_length = numbers.low >= 10_000 and len(f"{numbers.low:.0f}") == len(f"{numbers.high:.0f}")
+    if _named_as_id(name, (distinct and rows >= 10) or same_length):
         return "an id, by its name"
     parts = _name_parts(name)
     if "date" in parts and 1900_01_01 <= numbers.low <= numbers.high <= 2100_12_31:
@@ -158,10 +167,10 @@ def _name_parts(name: str) -> list[str]:
     return [part.lower() for part in _NAME_PART.findall(name)]
 
 
-def _named_as_id(name: str, distinct: bool) -> bool:
-    """`paid` and `cell_number` may be measurements, so such names count only if the values are `distinct`."""
+def _named_as_id(name: str, looks_like_id: bool) -> bool:
+    """By whole words. `cell_number` may be a measurement, so such a name counts only if the values agree."""
     parts = _name_parts(name)
     phrase = " ".join(parts)
     if parts and (parts[-1] in _ID_PARTS or parts[0] == "id" or _ID_NAME.fullmatch(phrase)):
         return True
-    return distinct and bool(_POSSIBLE_ID_NAME.fullmatch(phrase))
+    return bool(_THING_ID_NAME.fullmatch(phrase)) or (looks_like_id and bool(_POSSIBLE_ID_NAME.fullmatch(phrase)))

@@ -1,13 +1,13 @@
 """Exact statistics of the number columns, as they stand just before scaling."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from ...clustering import Sample, draw_sample, weighted_quantile
+from ...clustering import SAMPLE_ROWS, Sample, Sampler, usual_size, weighted_quantile
 from ...clustering.datasets import Block
 from ...engine import Engine, Floats
 from ...engine.sums import Moments, Sums
@@ -15,6 +15,7 @@ from ...model import DataError, Feature, Input, Model, NumberInput, option
 from ...model.expressions import Expression
 from ...model.formulas import portable_log1p
 from .rows import TrainingRows
+from .shapes import Shape, judged_rows, shape_of
 
 _SMALLEST_PLAIN = 2.0**-100
 """A column with no larger value is magnified first, lest its squares underflow."""
@@ -32,21 +33,38 @@ class NumberColumn:
     std: float
     quartiles: tuple[float, ...] = ()
     """From the sample, and only for robust scaling."""
+    present: float = 1.0
+    """The share of the rows that have a value."""
+    two_valued: bool = False
+    shape: Shape | None = None
+    """What auto scaling found, unless the column is well-behaved. `value` and its figures are then after the taming."""
+    raw_range: tuple[float, float] = (0.0, 0.0)
 
 
-def describe_numbers(rows: TrainingRows, seed: int) -> dict[str, NumberColumn]:
-    """One pass over the blocks. Logarithms and tiny values take another, and quantiles need a sample."""
+def describe_numbers(rows: TrainingRows, sampler: Sampler, older_roots: Mapping[str, int]) -> dict[str, NumberColumn]:
+    """One pass over the blocks. Logarithms and tiny values take another, and quantiles need a sample.
+
+    `older_roots` has the roots that an older model took of each column, which are kept.
+    """
     options = rows.options
     if not any(isinstance(column, NumberInput) for column in rows.inputs):
         return {}
     by_median, robust = options.impute == "median", options.scale == "robust"
-    sample = draw_sample(rows.blocks, seed=seed) if by_median or robust else None
+    sample = sampler.draw(SAMPLE_ROWS) if by_median or robust else None
     columns = dict(_imputed_columns(rows, sample if by_median else None))
+    if options.scale == "auto":
+        size = usual_size(len(rows.inputs))  # The search draws the same, so this takes no pass of its own.
+        sampled, weights = judged_rows(sampler.draw(size if sampler.rows <= size else size // 8))
+        for name, values in zip((each.name for each in rows.inputs), sampled, strict=True):
+            if name in columns and name not in options.log:
+                columns[name] = _shaped(columns[name], values, weights, older_roots.get(name), by_median)
     inputs = [columns[each.name].input if each.name in columns else each for each in rows.inputs]
 
     for name in options.log:
-        columns[name] = replace(columns[name], value=portable_log1p(columns[name].value))
-    if again := [each for name, each in columns.items() if name in options.log or _magnifier(each) > 1]:
+        columns[name] = replace(columns[name], value=portable_log1p(columns[name].value), two_valued=False)
+    if again := [
+        each for name, each in columns.items() if name in options.log or (_magnifier(each) > 1 and not each.shape)
+    ]:
         columns |= {each.input.name: each for each in _measured(again, inputs, rows)}
     if sample and robust:
         values = feature_engine(inputs, [each.value for each in columns.values()]).features(sample.values)
@@ -69,7 +87,7 @@ def _imputed_columns(rows: TrainingRows, for_medians: Sample | None) -> Iterator
         raise DataError(
             f"a squared value overflows once weighted. Use smaller units, or a smaller {option('weight')}"
         ) from None
-    moments = tally.moments
+    moments, options = tally.moments, rows.options
     shares_present = moments.weight()[0] / tally.all_rows.weight()[0]
     # Only an array can have a column with no values. It is filled with 0.
     figures = np.nan_to_num([tally.low, tally.high, moments.mean()[0], moments.variance()[0], shares_present])
@@ -83,7 +101,33 @@ def _imputed_columns(rows: TrainingRows, for_medians: Sample | None) -> Iterator
             # The figures of a mixture: the observed values, and the gaps, which all lie at `fill`.
             shift = fill - mean
             std = math.sqrt(present * (variance + (1 - present) * shift * shift))
-            yield bare.name, NumberColumn(column, column.value, low, high, mean + (1 - present) * shift, std)
+            # Only a column of two values has the greatest variance that its range and mean allow.
+            two_valued = options.scale == "auto" and low < high and math.isclose(variance, (mean - low) * (high - mean))
+            described = NumberColumn(column, column.value, low, high, mean + (1 - present) * shift, std)
+            yield bare.name, replace(described, present=present, two_valued=two_valued, raw_range=(low, high))
+
+
+def _shaped(column: NumberColumn, values: Floats, weights: Floats, roots: int | None, by_median: bool) -> NumberColumn:
+    low, high, present = column.low, column.high, column.present
+    if low == high or (column.two_valued and not ((values > low) & (values < high)).any()):
+        return column
+    if (shape := shape_of(values, weights, low, high, roots)) is None:
+        return replace(column, two_valued=False)
+    # A long tail drags the raw mean far from the ordinary rows, so a gap takes the mean of the tamed values.
+    taming, rules = shape.taming, column.input.rules
+    fill = rules.replacement if by_median else float(taming.undo(shape.mean))
+    filled, shift = (
+        replace(column.input, rules=replace(rules, replacement=fill)),
+        float(taming.apply(fill)) - shape.mean,
+    )
+    mean, std = (
+        shape.mean + (1 - present) * shift,
+        math.sqrt(present) * math.hypot(shape.std, math.sqrt(1 - present) * shift),
+    )
+    tamed_low, tamed_high = taming.apply(np.array([low, high])).tolist()
+    return NumberColumn(
+        filled, taming.on(filled.value), tamed_low, tamed_high, mean, std, (), present, False, shape, (low, high)
+    )
 
 
 def _magnifier(column: NumberColumn) -> float:

@@ -1,157 +1,84 @@
 """Rows from a table: profile it, choose its columns, and bind them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from ...clustering.datasets import Block, TableSource
+from ...clustering.datasets import Block, Dataset, MemoryDataset, TableSource
 from ...engine import Floats
-from ...model import DataError, Input, NumberInput, NumberRules, for_shell, option, quoted
-from ...scorers import Binder, first_error
-from ...tables import Batch
-from . import selection
-from .categories import CategoryCounts, categories_of
+from ...model import DataError, Input, NumberInput, TextInput, option, quoted
+from ...scorers import Binder, Problem, first_error
+from ...tables import Batch, name_key
+from .choosing import ChosenInputs, choose_inputs, profile_table
 from .options import PreparationOptions
-from .profiles import ColumnProfile, Profiler, TableProfile
-from .rows import TrainingRows
+from .rows import RawPart, TrainingRows, empty_row_warnings, empty_rows, without_empty_rows
 from .validity import are_in_range, range_problems, row_weights
-
-MOST_SPELLINGS = 10_000
-"""Counted in one column. A column with more is left out."""
-MOST_SPELLINGS_ASKED = 200_000
-"""The same for a column that an option names."""
 
 
 @contextmanager
 def table_rows(
-    source: TableSource[Batch], options: PreparationOptions, notify: Callable[[str], None]
+    source: TableSource[Batch],
+    options: PreparationOptions,
+    notify: Callable[[str], None],
+    older: Sequence[Input] = (),
+    *,
+    keep_older: bool = False,
+    default_gaps: bool = True,
 ) -> Iterator[TrainingRows]:
-    """The rows, kept for many passes until the context ends."""
+    """The rows, kept for many passes until the context ends.
+
+    A column that is text among the `older` model's inputs stays text. With `keep_older`, those inputs are used as they
+    are. `default_gaps` says that the user named no spelling of a gap.
+    """
     options = options.for_columns(source.columns)
-    profile = _profile(source, options)
+    older_texts = {name_key(each.name) for each in older if isinstance(each, TextInput)}
+    profile = profile_table(source, options, older_texts)
     if profile.blank_rows:
         notify(f"Blank rows skipped: {profile.blank_rows:,}")
-    if not profile.rows:
+    if not (profile.rows or (profile.empty_rows and not profile.weightless_rows)):
         problem = "no row with a weight above 0" if profile.weightless_rows else "no rows"
         raise DataError(f"{source.name} has {problem}, so there is nothing to train on")
+    chosen = ChosenInputs(older) if keep_older else choose_inputs(profile, options, source.name, default_gaps)
+    kept = list(options.columns or ()) if keep_older else [each.name for each in chosen.inputs]
 
-    columns = {name: _judge(name, column, profile, options) for name, column in profile.columns.items()}
-    kept = _kept(columns, options, source.name)
-    reasons = {name: column.fault for name, column in columns.items() if name not in kept and column.fault}
-    reasons |= dict.fromkeys(options.exclude, for_shell(f"named in {option('exclude')}"))
-    texts = {name: categories for name in kept if (categories := columns[name].categories)}
-    # A code such as -999 goes into the model, or scoring would take it for a measurement.
-    rules = NumberRules(missing_values=tuple(sorted(profile.missing_codes)))
-    inputs = [
-        texts[name].as_input(name, options.max_categories) if name in texts else NumberInput(name, rules)
-        for name in kept
-    ]
-
-    open_part = partial(_RawBatch, Binder(inputs), options)
-    size = 8 * (profile.rows + profile.weightless_rows) * len(options.with_weight(kept))
-    numbers = [name for name in kept if name not in texts]
-    with source.narrowed(options.with_weight(kept), numbers).bound(partial(_block_of, open_part), size) as blocks:
+    open_part = partial(_RawBatch, Binder(chosen.inputs, kept), options)
+    rows = profile.rows + profile.weightless_rows + profile.empty_rows
+    numbers = [name for name, each in zip(kept, chosen.inputs, strict=True) if isinstance(each, NumberInput)]
+    needed = source.narrowed(options.with_weight(kept), numbers)
+    with needed.bound(partial(_block_of, open_part), 8 * rows * len(options.with_weight(kept))) as blocks:
+        in_memory = isinstance(blocks, MemoryDataset)
+        may_lack_rows = in_memory or all(profile.may_have_gaps(name) for name in kept)
+        empty = rows - _count_rows(blocks) if may_lack_rows else 0
+        if empty == rows:
+            raise DataError(f"{source.name} has no value in {quoted(kept)}, so there is nothing to train on")
         yield TrainingRows(
-            inputs=inputs,
+            inputs=chosen.inputs,
             blocks=blocks,
+            in_order=(partial(_read_again, needed, open_part) if empty else blocks.map) if in_memory else None,
             options=options,
             columns=source.columns,
             raw=source,
             open_part=open_part,
-            shares={name: categories.shares for name, categories in texts.items()},
-            left_out={name: reasons[name] for name in source.columns if name in reasons},
-            warnings=list(_rare_category_warnings(texts, options.max_categories)),
+            shares=chosen.shares,
+            left_out={name: chosen.left_out[name] for name in source.columns if name in chosen.left_out},
+            warnings=[*chosen.warnings, *empty_row_warnings(empty)],
+            decimal=min(profile.decimal_marks) if len(profile.decimal_marks) == 1 else None,
         )
 
 
-def _profile(source: TableSource[Batch], options: PreparationOptions) -> TableProfile:
-    def count(limits: dict[str, int], categorical: Iterable[str]) -> TableProfile:
-        job = Profiler(limits, frozenset(categorical), options.weight_column)
-        return source.narrowed(options.with_weight(limits)).reduce(job)
-
-    asked, passed_over = options.asked_for, {*options.exclude, options.weight_column}
-    names = [name for name in options.columns or source.columns if name not in passed_over]
-    limits = {name: MOST_SPELLINGS_ASKED if name in asked else MOST_SPELLINGS for name in names}
-    profile = count(limits, options.categorical)
-
-    # Numbers are not counted by value. Where some turn out to be categories, such as 1, 2, A and B, look again.
-    mixed = {
-        name: limits[name]
-        for name, column in profile.columns.items()
-        if column.numbers.count and column.words.rows is not None
-        if not selection.holds_numbers(column, profile.missing)
-    }
-    if not mixed:
-        return profile
-    columns = dict(profile.columns)
-    for name, by_value in count(mixed, mixed).columns.items():
-        if selection.holds_measurements(columns[name].words, by_value.words):
-            by_value = replace(columns[name], declared=frozenset(["number"]))
-        columns[name] = by_value
-    return replace(profile, columns=columns)
+def _count_rows(blocks: Dataset[Block]) -> int:
+    if isinstance(blocks, MemoryDataset):
+        return sum(len(block.values) for block in blocks.parts)
+    return blocks.reduce(lambda block: len(block.values))
 
 
-@dataclass(frozen=True)
-class _Verdict:
-    fault: str | None
-    """Why the column is left out, unless it is asked for."""
-    categories: CategoryCounts | None = None
-    """None for numbers."""
-    obstacle: str | None = field(default=None, kw_only=True)
-    """Why it cannot be clustered even then."""
-
-
-def _judge(name: str, column: ColumnProfile, table: TableProfile, options: PreparationOptions) -> _Verdict:
-    categorical, empty = name in options.categorical, _Verdict("empty", obstacle="has no values")
-    if "nested" in column.declared:
-        return _Verdict("nested or binary values", obstacle="holds nested or binary values")
-    if "date" not in column.declared and selection.holds_numbers(column, table.missing):
-        fault = selection.fault_of_numbers(name, column.numbers, table.rows)
-        if selection.has_strays(column.words, table.missing):  # Binding will name the first, with its line.
-            return _Verdict(None if fault == selection.CONSTANT else fault)
-        return _Verdict(fault) if column.numbers.count else empty
-
-    categories = categories_of(column.words, table.missing)
-    if not categorical and selection.holds_dates(column, categories):
-        return _Verdict(
-            selection.DATES, obstacle=f"holds dates or times. Make numbers of them, or use {option('categorical')}"
-        )
-    if categories is None:
-        obstacle = f"has over {column.words.limit:,} different values, too many for categories. Group them first"
-        return _Verdict(selection.fault_of_uncounted(column.words), obstacle=obstacle)
-    if not categories.rows:
-        return empty
-    if name in options.log:
-        raise DataError(
-            f"{option('log')} needs numbers, but column {name!r} holds text, such as {min(categories.rows)[:60]!r}"
-        )
-    return _Verdict(selection.fault_of_categories(name, categories, table.rows, options.max_categories), categories)
-
-
-def _kept(columns: dict[str, _Verdict], options: PreparationOptions, table: str) -> list[str]:
-    asked = options.asked_for
-    kept = [name for name, column in columns.items() if name in asked or column.fault is None]
-    for name in kept:
-        if obstacle := columns[name].obstacle:
-            raise DataError(f"{table}: column {name!r} {obstacle}")
-    # A table's only column is what the user came to cluster. And identical rows do make one cluster.
-    if not kept and (len(columns) == 1 or {each.fault for each in columns.values()} == {selection.CONSTANT}):
-        kept = [name for name, column in columns.items() if not column.obstacle]
-    if not kept:
-        faults = quoted([f"{name}: {column.fault}" for name, column in columns.items()]) or "all are excluded"
-        raise DataError(f"{table} has no column to cluster ({faults}). Name some with {option('columns')}")
-    return kept
-
-
-def _rare_category_warnings(texts: dict[str, CategoryCounts], most: int) -> Iterator[str]:
-    for name, categories in texts.items():
-        if len(categories.rows) > most:
-            yield (
-                f"column {name!r} has {len(categories.rows):,} categories. All but the {most} most common count as "
-                f"unseen, which is {1 - categories.coverage(most):.1%} of its values. "
-                f"{option('max_categories')} keeps more"
-            )
+def _read_again(
+    source: TableSource[Batch], open_part: Callable[[Batch], RawPart], job: Callable[[Block], Any]
+) -> list[Any]:
+    """A table that fits in memory is read in this process, which adds up its batches in order."""
+    return source.reduce(lambda batch: [job(open_part(batch).block())])
 
 
 @dataclass(frozen=True)
@@ -167,6 +94,11 @@ class _RawBatch:
             logged = column.name in self.options.log
             if isinstance(column, NumberInput) and not are_in_range(values, logged):
                 problems.extend(range_problems(values, source, logged))
+            if source.name in self.options.orders and column.name in bound.unseen:
+                remedy = f"Add it to {option('ordinal')} or {option('missing')}"
+                problems.append(
+                    Problem(bound.unseen[column.name], "has no place in the column's order", source, remedy)
+                )
         if problems:
             is_unreadable = min(problems, key=lambda each: each.rows[0]).unreadable
             other_remedy = (
@@ -175,7 +107,8 @@ class _RawBatch:
                 else ""
             )
             raise first_error(problems, self.locate, other_remedy)
-        return Block(bound.matrix(), row_weights(self.batch, self.options.weight_column))
+        values = bound.matrix()
+        return Block(values, row_weights(self.batch, self.options.weight_column, empty_rows(values)))
 
     def locate(self, row: int) -> str:
         return self.batch.locate(row)
@@ -185,4 +118,4 @@ class _RawBatch:
 
 
 def _block_of(open_part: Callable[[Batch], _RawBatch], batch: Batch) -> Block:
-    return open_part(batch).block()
+    return without_empty_rows(open_part(batch).block())

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ...engine import LARGEST, Floats
 from ...model import NumberInput, option
@@ -30,9 +31,11 @@ def check_weights(weights: Floats, source: pl.Series, locate: Locate) -> None:
         raise first_error([Problem(rows, f"is not a weight: a number from 0 to under {LARGEST:g}", source)], locate)
 
 
-def row_weights(batch: Batch, column: str | None) -> Floats | None:
+def row_weights(batch: Batch, column: str | None, ignored: NDArray[np.bool_]) -> Floats | None:
+    """An `ignored` row needs no weight, and gets 0."""
     if column is None:
         return None
     bound = Binder([NumberInput(column)]).bind(batch.frame, batch.notation).check(batch.locate)
-    check_weights(bound.columns[0], bound.sources[0], batch.locate)
-    return bound.columns[0]
+    weights = np.where(ignored, 0.0, bound.columns[0])
+    check_weights(weights, bound.sources[0], batch.locate)
+    return weights

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
+from itertools import compress, count, zip_longest
 
 import numpy as np
 
 from ...engine import BAD_ROW, Engine, Floats
 from ...engine.sums import Sums
-from ...model import DataError, Input, Model, NumberInput, quoted
+from ...model import DataError, Input, Model, NumberInput, output_name, quoted
 from ...model.expressions import ordered_steps
 from ...model.graph import fed_by
-from ...reporting import Match, centers_in_units, feature_engine
+from ...reporting import Match, center_distances, centers_in_units, feature_engine, listed
 from ...tables import name_key
-from ..preparation import Preparation, RawPart, TrainingRows
+from ..preparation import Preparation, RawPart, TrainingRows, empty_rows
 
 _NEARLY_PLAIN = 1.01
 """The power of the distances whose sum is least. Squares would give up an exact pair to shorten a long one, and plain
@@ -37,6 +37,8 @@ def carry_over(old: Model, rows: TrainingRows, preparation: Preparation) -> OldC
 
     Any other is the mean of the rows that the old model gives to that cluster, which takes a pass over the table.
     """
+    if [each.expression for each in old.features] == [each.expression for each in preparation.features]:
+        return OldCenters(old, list(range(old.k)), old.centers)
     columns = _columns_for(old, rows)
     centers = _exact_coordinates(old, columns, preparation)
     unknown = np.isnan(centers)
@@ -65,7 +67,11 @@ def _columns_for(old: Model, rows: TrainingRows) -> dict[str, str]:
                 "One has no column names, so they can be paired only by position"
             )
         return {name: each.name for name, each in zip(old.input_names, rows.inputs, strict=True)}
-    available = {name_key(name): name for name in rows.columns} | {name: name for name in rows.columns}
+    return columns_by_name(old, rows.columns)
+
+
+def columns_by_name(old: Model, table: Sequence[str]) -> dict[str, str]:
+    available = {name_key(name): name for name in table} | {name: name for name in table}
     columns = {name: found for name in old.input_names if (found := available.get(name, available.get(name_key(name))))}
     if not columns:
         raise DataError(f"the table has none of the older model's columns: {quoted(old.input_names)}")
@@ -95,13 +101,17 @@ def _sum_members(old: Engine, present: Sequence[Input], columns: Sequence[str], 
     bound = dict(zip((each.name for each in present), part.read(present, columns), strict=True))
     gaps = np.full(len(block.values), np.nan)
     positions = old.positions([bound.get(name, gaps) for name in old.model.input_names])
-    scored = positions != BAD_ROW
+    scored = (positions != BAD_ROW) & ~empty_rows(block.values)
     weights = None if block.weights is None else block.weights[scored]
     return Sums.of(new.features(block.values[scored]), positions[scored], old.model.k, weights)
 
 
-def matched(model: Model, old: OldCenters) -> tuple[Model, list[Match]]:
-    """`model` with the ids and names of its clusters' counterparts, in their order. New clusters follow."""
+def matched(model: Model, old: OldCenters) -> tuple[Model, list[Match], list[str]]:
+    """`model` with the ids and names of its clusters' counterparts, in their order, and any warning.
+
+    New clusters follow. One that moved farther than the distance to its old neighbor is hardly the same group, and
+    loses the name.
+    """
     from scipy.optimize import linear_sum_assignment
 
     distances = feature_engine(model, model.centers).all_distances(old.centers)
@@ -109,18 +119,37 @@ def matched(model: Model, old: OldCenters) -> tuple[Model, list[Match]]:
     sources = [old.places[each] for each in map(int, counterparts)]
     added = sorted(set(range(model.k)).difference(kept))
     new_ids = [id for _, id in zip(added, _unused_ids(old.model), strict=False)]
-    names = old.model.names and [*(old.model.names[each] for each in sources), *(f"cluster {id}" for id in new_ids)]
     ids = [*(str(old.model.ids[each]) for each in sources), *map(str, new_ids)]
-    model = replace(model, centers=model.centers[[*kept, *added]], ids=ids, names=names)
-
     moved = distances[counterparts, kept]
     moved[moved <= _ROUNDING * np.abs(old.centers).max()] = 0
+    strayed = (
+        moved > center_distances(feature_engine(model, old.centers).model).nearest_distance[counterparts]
+    ).tolist()
+    names = old.model.names
+    if names:
+        inherited = [None if gone else names[each] for each, gone in zip(sources, strayed, strict=True)]
+        names = [name or output_name(f"cluster {id}", inherited) for id, name in zip_longest(ids, inherited)]
+    model = replace(model, centers=model.centers[[*kept, *added]], ids=ids, names=names)
     moves = zip(model.ids, sources, moved.tolist(), strict=False)
-    return model, [
-        *(Match(id, old.model.ids[source], distance) for id, source, distance in moves),
-        *(Match(id, None, None) for id in model.ids[len(kept) :]),
-        *(Match(None, old.model.ids[each], None) for each in sorted(set(range(old.model.k)).difference(sources))),
-    ]
+    return (
+        model,
+        [
+            *(Match(id, old.model.ids[source], distance) for id, source, distance in moves),
+            *(Match(id, None, None) for id in model.ids[len(kept) :]),
+            *(Match(None, old.model.ids[each], None) for each in sorted(set(range(old.model.k)).difference(sources))),
+        ],
+        list(_stray_warnings(old.model, list(compress(sources, strayed)))),
+    )
+
+
+def _stray_warnings(old: Model, places: Sequence[int]) -> Iterator[str]:
+    if places:
+        labels = [f"{old.ids[each]} ({old.names[each]!r})" if old.names else str(old.ids[each]) for each in places]
+        yield (
+            f"cluster {listed(labels)} moved farther than the distance to its nearest neighbor in the older model, "
+            "so it "
+            "may be another group now" + ". It keeps the id, but does not inherit the name" * bool(old.names)
+        )
 
 
 def _unused_ids(old: Model) -> Iterator[int]:

@@ -1,20 +1,21 @@
 """The steps of training, the same wherever the rows are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...clustering import Fit, SearchOptions, Settings, fit
-from ...clustering.datasets import Block, Dataset, MemoryDataset
+from ...clustering import Fit, Sampler, SearchOptions, Settings, fit
 from ...engine import Engine
 from ...model import Model, for_shell, option, warn
-from ...reporting import Match, TrainingFacts, summarize
+from ...reporting import Match, Summary, TrainingFacts, centers_in_units, summarize
 from ..labeling import layout_for, with_names
-from ..preparation import PreparationOptions, TrainingRows, prepare
+from ..preparation import TrainingRows, prepare
+from .inheriting import FEATURE_OPTIONS, changes, older_features
 from .options import TrainingJob
+from .ordering import ordered_by, ordering_input
 from .retraining import carry_over, matched
 from .run import TrainingRun
 
@@ -27,54 +28,102 @@ class Plan:
     settings: Settings
     match: Model | None
     start_from: Model | None
+    missing: Sequence[str] | None
+    keeps_features: bool = False
+
+    @property
+    def older(self) -> Model | None:
+        """The model whose preparation is inherited."""
+        return self.start_from or self.match
 
 
 def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
-    job, settings = plan.job, plan.settings
-    layout = layout_for("matrix" if rows.positional else job.onnx_input, rows.inputs, rows.positional)
-    preparation = prepare(rows, settings.seed, cosine=settings.distance == "cosine")
+    job, settings, older = plan.job, plan.settings, plan.older
+    sampler, order = Sampler(rows.blocks, settings.seed), job.order_by and ordering_input(job.order_by, rows)
+    if older and plan.keeps_features:
+        layout = (
+            older.layout
+            if "onnx_input" not in job.given
+            else layout_for(job.onnx_input, rows.inputs, older.layout == "positional")
+        )
+        preparation = older_features(older, rows)
+    else:
+        form = "matrix" if older and older.layout == "matrix" and "onnx_input" not in job.given else job.onnx_input
+        layout = layout_for("matrix" if rows.positional else form, rows.inputs, rows.positional)
+        was_auto = bool(older and older.training and older.training.settings.get("scale") == "auto")
+        preparation = prepare(rows, sampler, cosine=settings.distance == "cosine", older=older if was_auto else None)
     start, match = (old and carry_over(old, rows, preparation) for old in (plan.start_from, plan.match))
-    found = fit(rows.blocks, preparation.inputs, preparation.features, settings, start and start.centers)
+    found = fit(sampler, preparation.inputs, preparation.features, settings, start and start.centers)
 
-    old = match or start
-    model, matches = (found.model, list[Match]()) if old is None else matched(found.model, old)
+    model, matches, warnings = (
+        found.model,
+        list[Match](),
+        [*preparation.warnings, *_convergence_warnings(found, settings)],
+    )
+    if old := match or start:
+        model, matches, strays = matched(model, old)
+        warnings += strays
+    elif order:
+        model = ordered_by(order, model, rows)
     model = replace(model if job.names is None else with_names(model, job.names), layout=layout)
-    warnings = [*preparation.warnings, *_convergence_warnings(found, settings)]
+
+    recorded = _recorded_settings(plan, rows)
+    unused = [
+        name for name in rows.columns if name not in rows.options.with_weight(rows.options.columns or rows.columns)
+    ]
     facts = TrainingFacts(
         fit=found,
-        settings=_recorded_settings(plan, rows.options),
+        settings=recorded,
         notes=job.notes,
-        left_out=rows.left_out,
+        left_out=dict.fromkeys(unused if older and job.columns is None else (), "not in the older model")
+        | dict(rows.left_out),
+        preparation=preparation.descriptions,
         warnings=list(map(for_shell, warnings)),
         matches=matches,
+        changes=list(changes(older, model, recorded)) if older else [],
     )
     summary = summarize(model, rows.blocks, facts, job.splits, not job.no_points, settings.seed)
     for warning in warnings:
         warn(warning)
-    return TrainingRun(replace(model, training=summary.record()), summary, _labels(model, rows.blocks))
+    record = replace(summary.record(), limits=dict(preparation.limits), centers=_untold_centers(model, summary))
+    return TrainingRun(replace(model, training=record), summary, _labels(model, rows))
 
 
-def _recorded_settings(plan: Plan, options: PreparationOptions) -> dict[str, Any]:
+def _recorded_settings(plan: Plan, rows: TrainingRows) -> dict[str, Any]:
     """What decides the model. Threads, engines and paths do not, so the saved bytes must not depend on them."""
     if isinstance(k := plan.settings.k, range):
         k = f"{k[0]}..{k[-1]}" if k.step == 1 else ",".join(map(str, k))
-    return (
-        {"k": k}
-        | vars(SearchOptions.of(plan.settings, runs=plan.settings.run_count))
-        | vars(options)
-        | {"column_weight": options.column_weights, "missing": plan.job.missing}
-        | {name: old and old.fingerprint for name, old in {"match": plan.match, "start_from": plan.start_from}.items()}
-    )
+    recorded = {"k": k} | vars(SearchOptions.of(plan.settings, runs=plan.settings.run_count)) | vars(rows.options)
+    recorded |= {"column_weight": rows.options.column_weights, "ordinal": rows.options.orders}
+    if plan.older and plan.keeps_features:
+        before = plan.older.training.settings if plan.older.training else {}
+        recorded |= {name: before.get(name) for name in FEATURE_OPTIONS} | {"features_from": plan.older.fingerprint}
+    recorded |= {"missing": plan.missing, "decimal": rows.decimal, "order_by": plan.job.order_by}
+    return recorded | {
+        name: old and old.fingerprint for name, old in {"match": plan.match, "start_from": plan.start_from}.items()
+    }
+
+
+def _untold_centers(model: Model, summary: Summary) -> dict[str, tuple[float | None, ...]]:
+    """Those that cannot be had by undoing a column's scaling, so that a model file shows what its summary does."""
+    told = {name for name in centers_in_units(model, linear=True) if not summary.population.gaps[name]}
+    return {
+        name: tuple(each.center[name] for each in summary.clusters)
+        for name in summary.population.center
+        if name not in told
+    }
+
+
+def _labels(model: Model, rows: TrainingRows) -> NDArray[Any] | None:
+    if rows.in_order is None:
+        return None
+    engine, no_cluster = Engine(model, threads=1), -1 if isinstance(model.ids[0], int) else ""
+    return np.array([*model.ids, no_cluster])[
+        np.concatenate(rows.in_order(lambda block: engine.positions(block.values)))
+    ]
 
 
 def _convergence_warnings(found: Fit, settings: Settings) -> Iterator[str]:
     if not found.converged:
         limit = option("max_iter", settings.max_iter)
         yield f"the centers were still moving when {limit} was reached. Raise it, or {option('tol')}"
-
-
-def _labels(model: Model, blocks: Dataset[Block]) -> NDArray[Any] | None:
-    if not isinstance(blocks, MemoryDataset):
-        return None
-    engine = Engine(model, threads=1)
-    return np.array(model.ids)[np.concatenate(blocks.map(lambda block: engine.positions(block.values)))]

@@ -6,7 +6,7 @@ from ...model import public_names
 
 if TYPE_CHECKING:
     from .groups import figures
-    from .separation import thinned
+    from .separation import center_distances, thinned
     from .space import centers_in_units, feature_engine, filled_features, observed, weight_factors
     from .states import CategoryStates
     from .summarizing import TrainingFacts, summarize

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...engine import Engine, Floats
-from ...model import Model, NumberInput, positional_names
+from ...model import Model, NumberInput, positional_names, taming_of
 from ...model.expressions import Arithmetic, Constant, FillMissing, Reference
 from ...model.graph import gap_rule, logarithms
 
@@ -42,8 +42,11 @@ def observed(values: Floats, model: Model, markers: Mapping[str, Sequence[float]
 
 
 @np.errstate(all="ignore")
-def centers_in_units(model: Model) -> dict[str, Floats]:
-    """The centers in a column's own units, for each column that became a feature by scaling and logarithm alone."""
+def centers_in_units(model: Model, linear: bool = False) -> dict[str, Floats]:
+    """The centers taken back to a column's own units, for each column whose preparation can be undone.
+
+    Back through a logarithm, a root or a cap, a center is not its members' mean. `linear` leaves those columns out.
+    """
     logs = logarithms(model.steps)
     columns = {column.value: column.name for column in model.inputs if isinstance(column, NumberInput)}
     found: dict[str, Floats] = {}
@@ -51,8 +54,10 @@ def centers_in_units(model: Model) -> dict[str, Floats]:
         step = feature.expression
         while step not in columns:
             match step:
-                case _ if step in logs:
+                case _ if step in logs and not linear:
                     step, centers = logs[step], np.expm1(centers)
+                case _ if not linear and (tamed := taming_of(step)):
+                    step, centers = tamed[1], tamed[0].undo(centers)
                 case Arithmetic(symbol, operand, Constant(value)):
                     step, centers = operand, _UNDO[symbol](centers, value)
                 case FillMissing(operand):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from ...clustering import draw_sample
+from ...clustering import Sampler
 from ...clustering.datasets import Block, Dataset
 from ...engine import BAD_ROW, Engine, Floats
 from ...model import DataError, Model, TextInput
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 4_000_000
 _POINTS = 5000
+_DECIDING_SHARE, _MOST_CODES = 0.7, 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,8 @@ class TrainingFacts:
     """Values that JSON can hold."""
     notes: str = ""
     left_out: Mapping[str, str] = field(default_factory=dict)
+    preparation: Mapping[str, str] = field(default_factory=dict)
+    changes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     matches: Sequence[Match] = ()
 
@@ -96,6 +99,13 @@ def summarize(
 
     wcss, total = math.fsum(each.wcss for each in clusters), _sum_of_squares(population)
     average, variance = float(distances.mean[-1, 0]), float(distances.variance[-1, 0])
+    separation, center_rows = (
+        wording.separation(members, population),
+        tally.sizes_with_weight.tolist() if facts else [0] * model.k,
+    )
+    findings = wording.findings(clusters, population, center_rows, facts.settings.get("scale") if facts else None)
+    if facts and model.k > 1:
+        findings += wording.code_findings(_coded_columns(model, sample, separation))
     return Summary(
         format_version=FORMAT_VERSION,
         rows=population.size,
@@ -111,8 +121,8 @@ def summarize(
         explained=max(1 - wcss / total, 0.0) if total else None,
         silhouette=float(np.nansum(silhouette * weights[:-1])) / population.weight if silhouette_rows else None,
         silhouette_rows=silhouette_rows,
-        findings=wording.findings(clusters, tally.sizes_with_weight.tolist() if facts else [0] * model.k),
-        separation=wording.separation(members, population),
+        findings=findings,
+        separation=separation,
         center_distances=None if apart.matrix is None else [figures(row) for row in apart.matrix],
         states=states,
         baselines=baselines(tally, by_state),
@@ -126,7 +136,7 @@ def summarize(
 def _scored_sample(model: Model, blocks: Dataset[Block], facts: TrainingFacts | None, seed: int) -> tuple[Points, bool]:
     """Sampled rows that the model can score, and whether they are all there are."""
     size = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(model.inputs), 1))
-    sample = facts.fit.sample if facts else draw_sample(blocks, size, seed)
+    sample = facts.fit.sample if facts else Sampler(blocks, seed).draw(size)
     positions = Engine(model).positions(sample.values)
     scored = positions != BAD_ROW
     if scored.all():
@@ -145,6 +155,17 @@ def _plan(model: Model, sample: Points, whole: bool, splits: int, seed: int) -> 
     ]
     scarce = (np.bincount(sample.positions, minlength=model.k) < RESCUED_ROWS) & (not whole)
     return Tallier(model, columns, scarce, seed)
+
+
+def _coded_columns(model: Model, sample: Points, separation: Mapping[str, float]) -> list[str]:
+    """Number columns of a few whole values that decide the clusters. They may be codes, and not amounts."""
+    found = []
+    for column, values in zip(model.inputs, sample.values.T, strict=True):
+        if not isinstance(column, TextInput) and separation[column.name] >= _DECIDING_SHARE and len(model.inputs) > 1:
+            distinct = np.unique(values[np.isfinite(values)])
+            if 2 < len(distinct) <= min(_MOST_CODES, sample.weights.sum() / 5) and not (distinct % 1).any():
+                found.append(column.name)
+    return found
 
 
 def _sum_of_squares(group: Group) -> float:
@@ -167,10 +188,20 @@ def _told_by_training(facts: TrainingFacts) -> dict[str, Any]:
         "converged": fit.converged,
         "runs": list(fit.runs),
         "k_trials": [
-            Trial(each.k, each.wcss, _finite(each.silhouette), _finite(each.davies_bouldin), each.sampled)
-            for each in fit.k_trials
+            Trial(
+                each.k,
+                each.wcss,
+                _finite(each.silhouette),
+                _finite(each.davies_bouldin),
+                each.sampled,
+                each.smallest_share,
+            )
+            for each in fit.k_choice.trials
         ],
-        "k_reason": fit.k_reason,
+        "k_reason": fit.k_choice.reason,
+        "k_shortlist": list(fit.k_choice.shortlist),
+        "preparation": dict(facts.preparation),
+        "changes": list(facts.changes),
         "matches": list(facts.matches),
     }
 

@@ -4,7 +4,7 @@ from sklearn import cluster as reference
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.metrics import davies_bouldin_score, pairwise_distances_argmin, silhouette_score
 
-from kferry.clustering import Settings, Space, cluster
+from kferry.clustering import Sampler, Settings, Space, cluster
 from kferry.clustering.datasets import Block, MemoryDataset
 from kferry.model import DataError, UsageError
 
@@ -17,7 +17,10 @@ def fitted(rows, k, weights=None, parts=1, threads=1, spare=np.inf, start=None, 
     blocks = [Block(rows[cut], None if weights is None else weights[cut]) for cut in cuts]
     settings = Settings(k, threads=threads, **more)
     return cluster(
-        MemoryDataset(blocks, threads, spare), Space.plain(rows.shape[1], settings.distance), settings, start
+        Sampler(MemoryDataset(blocks, threads, spare), settings.seed),
+        Space.plain(rows.shape[1], settings.distance),
+        settings,
+        start,
     )
 
 
@@ -95,8 +98,8 @@ def test_k_is_limited_by_the_distinct_rows(copies, init):
 def test_a_range_of_k_is_judged_as_scikit_learn_would():
     rows = make_blobs(500, 2, centers=[[0, 0], [9, 0], [0, 9], [9, 9]], random_state=0)[0]
     found = fitted(rows, range(2, 7))
-    labels, trial = pairwise_distances_argmin(rows, found.centers), found.k_trials[2]
-    assert [each.k for each in found.k_trials] == [2, 3, 4, 5, 6] and found.k_reason.startswith("k=4")
+    labels, trial = pairwise_distances_argmin(rows, found.centers), found.k_choice.trials[2]
+    assert [each.k for each in found.k_choice.trials] == [2, 3, 4, 5, 6] and found.k_choice.reason.startswith("k=4")
     expected = wcss(rows, found.centers), silhouette_score(rows, labels), davies_bouldin_score(rows, labels)
     assert (trial.wcss, trial.silhouette, trial.davies_bouldin) == pytest.approx(expected)
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from kferry.clustering import draw_sample, weighted_quantile
+from kferry.clustering import Sampler, weighted_quantile
 from kferry.clustering.datasets import array_dataset
 from kferry.engine import row_hashes
 
 
 def sample_of(values, size, weights=None, seed=0):
-    return draw_sample(array_dataset(values, weights, 2), size, seed)
+    return Sampler(array_dataset(values, weights, 2), seed).draw(size)
 
 
 def test_a_small_table_is_its_own_sample_with_repeats_merged():

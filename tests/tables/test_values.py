@@ -31,7 +31,7 @@ GAP = math.nan
         ("1'234.5", 1234.5, 1234.5, BAD),
         *[
             (text, BAD, BAD, BAD)
-            for text in ["12 34", "1,23,4", "1_0", "0x10", "inf", " inf", "1e999", "true", "-", "5%"]
+            for text in ["12 34", "1,23,4", "1_0", "0x10", "inf", " inf", "1e999", "yes", "3 weeks", "-", "5%"]
         ],
         *[(text, GAP, GAP, GAP) for text in [None, "", " ", "NA", " n/a ", "NaN", "NULL", "?", "#N/A"]],
     ],

@@ -30,3 +30,20 @@ def write_csv(folder, *lines):
     path = folder / "rows.csv"
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return path
+
+
+def customers(count, seed=0):
+    """Long tails, a count that is mostly 0, a profit that goes both ways, a rare flag and a region."""
+    random = np.random.default_rng(seed)
+    orders = 1 + random.poisson(random.lognormal(0.5, 1.2, count))
+    return pl.DataFrame(
+        {
+            "age": random.normal(45, 13, count).round(),
+            "orders": orders,
+            "spend": (orders * random.lognormal(3.5, 0.7, count)).round(2),
+            "profit": (20 * random.standard_t(2, count)).round(2),
+            "returns": random.poisson(0.01 * orders),
+            "complained": (random.random(count) < 0.015).astype(int),
+            "region": random.choice(["north", "south", "west"], count),
+        }
+    )

@@ -63,7 +63,7 @@ def test_a_column_past_the_counting_limit_is_left_out_unless_asked_for():
     table = two_blobs(24_000, name=names)
     assert "10,000" in train(table, k=1).summary.left_out["name"]
     with pytest.warns(KferryWarning, match="12,001 categories"):
-        assert feature_names(train(table, k=1, columns="name", max_categories=1)) == ["name=common"]
+        assert feature_names(train(table, k=1, columns="name", categorical="name", max_categories=1)) == ["name=common"]
 
 
 def test_a_column_that_is_asked_for_is_kept():
@@ -103,14 +103,14 @@ def test_penguins_features_and_gaps():
 
 
 def test_na_is_a_gap_in_text_files_only(tmp_path):
-    table = pl.DataFrame({"region": ["NA", "EU", "US", "EU"]})
+    table = pl.DataFrame({"region": ["NA", "east", "west", "east"]})
     for kind, write in {"csv": table.write_csv, "parquet": table.write_parquet}.items():
         (tmp_path / kind).mkdir()
         write(tmp_path / kind / f"part.{kind}")
     for data in (tmp_path / "csv", tmp_path / "csv" / "*"):
-        assert train(data, k=1).model.inputs[0].categories == ("EU", "US")
+        assert train(data, k=1).model.inputs[0].categories == ("east", "west")
     for data in (tmp_path / "parquet", table):
-        assert train(data, k=1).model.inputs[0].categories == ("EU", "NA", "US")
+        assert train(data, k=1).model.inputs[0].categories == ("NA", "east", "west")
 
 
 def test_missing_sets_the_spellings_of_a_gap(tmp_path):

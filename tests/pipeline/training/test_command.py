@@ -103,7 +103,7 @@ def test_onnx_input_matrix(tmp_path):
 
 def test_a_cluster_whose_center_reveals_rows_is_named(tmp_path, capsys):
     blobs([(0, 0), (50, 50)], [40, 1]).write_csv(tmp_path / "rows.csv")
-    assert main(["train", str(tmp_path / "rows.csv"), "-k", "2", "--out", str(tmp_path), "--no-report"]) == 0
+    assert main(["train", str(tmp_path / "rows.csv"), "-k", "2", "--out", str(tmp_path), "--scale=zscore"]) == 0
     assert "Cluster 1 (1 row): under 5 rows, which the center reveals" in capsys.readouterr().out
 
 

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings, strategies as st
 
+from kferry.clustering import Sampler
 from kferry.engine import Engine
 from kferry.model import DataError, KferryWarning, UsageError
 from kferry.pipeline import train
@@ -36,7 +37,8 @@ def test_gaps_are_filled_then_logged_then_scaled(seed, scale, impute, log):
     values = np.random.default_rng(seed).lognormal(2, 1, 41)
     values[: seed % 7] = np.nan
     filled = np.where(np.isnan(values), {"mean": np.nanmean, "median": np.nanmedian}[impute](values), values)
-    found = features_of(values, scale=scale, impute=impute, log=["x0"] * log, column_weight="x0=3")
+    rows = np.column_stack([values, np.ones(41)])  # So that a row with a gap is not empty.
+    found = features_of(rows, scale=scale, impute=impute, log=["x0"] * log, column_weight="x0=3")
     np.testing.assert_allclose(found[:, 0], 3 * SCALED[scale](np.log1p(filled) if log else filled), atol=1e-12)
 
 
@@ -125,7 +127,8 @@ def test_an_array_is_prepared_without_a_copy():
     values = np.random.default_rng(0).normal(size=(100_000, 32)) + np.arange(100_000)[:, None] % 2 * 9
     train(values[:500], k=2)
     tracemalloc.start()
-    prepare(array_rows(as_array(values), PreparationOptions(), threads=1), seed=0, cosine=False)
+    rows = array_rows(as_array(values), PreparationOptions(), threads=1)
+    prepare(rows, Sampler(rows.blocks, 0), cosine=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < values.nbytes / 4

@@ -1,15 +1,20 @@
 """--match and --start-from."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 
-from kferry.exporters import export
-from kferry.model import DataError
-from kferry.pipeline import train
-from tests.pipeline.training.tables import blobs
+from kferry import convert, from_sklearn, load, train
+from kferry.exporters import export, serialize
+from kferry.model import DataError, KferryWarning, UsageError
+from tests.pipeline.training.tables import blobs, customers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*dominates")
 
@@ -99,3 +104,78 @@ def test_arrays_and_tables_pair_by_position(old, later):
 def test_an_unrelated_model_is_refused(old, later):
     with pytest.raises(DataError, match="none of the older model's columns"):
         train(later.rename({"x": "a", "y": "b"}), match=old)
+
+
+@pytest.mark.parametrize("option", ["match", "start_from"])
+def test_the_preparation_is_inherited(tmp_path, option):
+    settings = {"log": "orders,spend", "exclude": "age", "column_weight": "region=0.5", "impute": "median", "seed": 4}
+    train(customers(2000), 4, names="a,b,c,d", out=tmp_path, no_report=True, **settings)
+    later = customers(2000, seed=1).with_columns(added=pl.col("profit").abs())
+    run, spelled_out = train(later, **{option: tmp_path}), train(later.drop("added"), **settings, **{option: tmp_path})
+    assert run.model == spelled_out.model and "age" not in run.model.input_names
+    assert run.summary.changes == []
+    assert run.summary.left_out == dict.fromkeys(["age", "added"], "not in the older model")
+
+    told = train(later, log="added", exclude="region", scale="zscore", **{option: tmp_path}).summary
+    assert told.changes == [
+        "Columns added: 'added'",
+        "Columns dropped: 'region'",
+        "column-weight: region=0.5 before, none now",
+        "log: orders and spend before, added now",
+        "scale: auto before, zscore now",
+    ]
+
+
+def test_a_column_keeps_its_kind_and_its_roots():
+    old = train(customers(500).with_columns(grade=pl.Series(["1", "2", "x", "y", "z"] * 100)))
+    later = customers(500).with_columns(pl.col("spend").clip(0, 60), grade=pl.Series([1, 2] * 250))
+    run = train(later, match=old)
+    assert run.model.inputs[-1].categories == ("1", "2")
+    assert "root" in run.summary.preparation["spend"] and "root" not in train(later).summary.preparation["spend"]
+
+
+def test_a_lost_column_stops_the_job_unless_it_is_excluded(old, later):
+    with pytest.raises(DataError, match=r"lacks the older model's 'y'.*exclude="):
+        train(later.drop("y"), match=old)
+    assert train(later.drop("y"), match=old, exclude="y").model.input_names == ("x",)
+
+
+def test_a_version_1_model_keeps_its_z_scores():
+    table = customers(500)
+    old = json.loads(serialize(train(table, scale="zscore", log="spend").model, "pfa"))
+    note = json.loads(old["metadata"]["kferry"])
+    del note["training"]["limits"], note["training"]["centers"]
+    for newer in ("ordinal", "pca", "decimal", "order_by"):
+        del note["training"]["settings"][newer]
+    old["metadata"]["kferry"] = json.dumps(note)
+    content = json.dumps(old).encode()
+    assert note["format_version"] == 1
+    assert train(table, match=content).model == load(content).model
+
+
+@pytest.mark.parametrize("kind", ["scikit-learn", "scikit-learn array", "components"])
+@pytest.mark.parametrize("option", ["match", "start_from"])
+def test_foreign_features_and_components_are_kept(later, kind, option):
+    first = blobs(CENTERS, [50, 40, 30])
+    rows = first.to_numpy() if "array" in kind else first.to_pandas()
+    pipeline = make_pipeline(MinMaxScaler(), PCA(2), KMeans(3, random_state=0, n_init=3))
+    old = train(first, pca=2).model if kind == "components" else from_sklearn(pipeline.fit(rows))
+    run = train(later, **{option: old})
+    assert run.model.features == train(later, match=run).model.features == old.features
+    assert run.labels.tolist() == load(old).predict(later).tolist()
+    anew = train(later, scale="robust", **{option: old})
+    assert anew.model.features != old.features and anew.labels.tolist() == run.labels.tolist()
+
+
+def test_a_cluster_that_became_another_group_loses_its_name(old):
+    with pytest.warns(KferryWarning, match=r"cluster 1 \('east'\) moved farther"):
+        run = train(blobs([(0, 0), (40, 0), (0, 10)], [50, 40, 30]), match=old)
+    assert run.model.names == ("home", "cluster 1", "north")
+
+
+def test_names_by_id(old, later, tmp_path):
+    assert train(later, names={1: "b", 2: "c", 0: "a"}).model.names == ("a", "b", "c")
+    assert convert(old, tmp_path / "m.pfa", names={"2": "up"}).names == ("home", "east", "up")
+    for names, problem in (({3: "x"}, "the cluster ids are 0, 1 and 2"), ({0: "east"}, "3 different names")):
+        with pytest.raises(UsageError, match=problem):
+            train(later, match=old, names=names)
