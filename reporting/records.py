@@ -1,6 +1,6 @@
 """The parts of a summary. docs/diagnostics.md defines each figure. None stands for a figure with no rows behind it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 import msgspec
@@ -64,6 +64,8 @@ class Group(Keyed):
     profile: dict[str, list[float]]
     """The share of the group in each of the column's `Summary.states`."""
     scaled: Scaled
+    described: dict[str, float | Figures | None] = field(default_factory=dict, kw_only=True)
+    """By column that was not clustered on: its mean, or each category's share."""
 
     def commonest(self, column: str) -> str | None:
         shares = {category: share for category, share in self.shares[column].items() if share}
@@ -90,6 +92,8 @@ class Cluster(Group):
     silhouette: float | None
     borderline: float | None
     stability: float | None
+    examples: list[Any] = field(default_factory=list, kw_only=True)
+    """The values of `Summary.examples_column` in the rows nearest the center, nearest first."""
 
     @property
     def label(self) -> str:

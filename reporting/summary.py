@@ -57,6 +57,7 @@ class Summary(Keyed):
     k_shortlist: list[int] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     """How the preparation differs from an older model's."""
+    examples_column: str | None = None
     points: Points | None = field(default=None, compare=False)
     """Only the report shows these. They are never written to summary.json."""
 
