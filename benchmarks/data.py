@@ -37,26 +37,6 @@ def mixed(count, categories=5, seed=0):
     return pl.DataFrame({"id": np.arange(count), **columns})
 
 
-def skewed(count, seed=0):
-    """Customers: long tails, counts that are mostly 0, a profit that goes both ways, a rare flag and a region."""
-    random = np.random.default_rng(seed)
-    worth = random.normal(size=count)
-    orders = 1 + random.poisson(np.exp(0.5 + worth))
-    return pl.DataFrame(
-        {
-            "recency": random.integers(0, 730, count),
-            "age": random.normal(45, 13, count).round(),
-            "orders": orders,
-            "spend": (orders * random.lognormal(3.5, 0.7, count)).round(2),
-            "visits": random.poisson(np.exp(1.5 + worth / 2)),
-            "profit": (20 * random.standard_t(2, count)).round(2),
-            "returns": random.poisson(0.02 * orders),
-            "complained": (random.random(count) < 0.01).astype(int),
-            "region": pl.Series(["north", "south", "west"]).gather(random.integers(3, size=count)),
-        }
-    )
-
-
 def real_arrays():
     """Each with a k that suits it. The last three are there only if ../shared is."""
     tables = {"iris": (load_iris().data, 8), "digits": (load_digits().data, 10)}

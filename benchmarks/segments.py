@@ -5,6 +5,7 @@ import polars as pl
 from sklearn.metrics import adjusted_rand_score
 
 import kferry
+from examples.make_customers import customers
 
 from . import data
 from .measure import count, row
@@ -23,7 +24,7 @@ def run(bench):
         print(f"| adjusted Rand index | train() | mean of {len(tables)} labelled tables | {figures} |")
 
     for rows in (2000, bench.pick(2_000_000, 300_000)):
-        _time(bench, data.skewed(rows))
+        _time(bench, customers(rows))
 
 
 def _time(bench, table):

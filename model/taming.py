@@ -51,5 +51,5 @@ def taming_of(step: Expression) -> tuple[Taming, Expression] | None:
     if isinstance(value, ex.Choose) and isinstance(value.right, ex.Constant):
         value, low = value.otherwise, value.right.value
     taming = Taming(low, high, roots)
-    is_whole = math.isfinite(low) or (math.isfinite(high) and not roots)
+    is_whole = low <= high and (math.isfinite(low) or (math.isfinite(high) and not roots))
     return (taming, value) if is_whole and taming.on(value) == step else None

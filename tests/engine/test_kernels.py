@@ -10,11 +10,12 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from kferry.engine import Engine, compiled, kernels, program
-from kferry.model import Feature, Model, NumberInput, NumberRules, TextInput
+from kferry.model import Feature, Model, NumberInput, NumberRules, Taming, TextInput
 from kferry.model.expressions import INVALID, MISSING, arithmetic, call, choose, fill_missing
 from tests.conftest import ROOT
 
 SEEDS = st.integers(0, 2**32 - 1)
+TAMINGS = [(0, 2.7, 1), (-3, np.inf, 3), (-np.inf, 1, 0), (0.1, 1, 0), (1, 0.1, 0), (1, 0.1, 1), (-1e300, np.inf, 1)]
 LAYOUTS = {
     "C": lambda rows: rows,
     "F": np.asfortranarray,
@@ -93,6 +94,8 @@ def random_model(random):
         lambda: arithmetic(random.choice(list("+-*/")).item(), node(), operand()),
         lambda: arithmetic(random.choice(list("+-*/")).item(), operand(), node()),
         lambda: (fill_missing(node(), 0.7) - 0.3) / 1.7 * 3,
+        lambda: (Taming(*TAMINGS[random.integers(len(TAMINGS))]).on(node()) - 0.3) * 1.7,
+        lambda: Taming(0.1, 3, 2).on(fill_missing(node(), 0.7)) / 3,
         lambda: choose(node(), random.choice(["<", "<=", "==", ">", "!="]).item(), operand(), operand(), operand()),
         lambda: call(random.choice(["sqrt", "floor", "float32"] * 4 + ["ln"]).item(), node()),
     ]

@@ -8,6 +8,7 @@ import polars as pl
 from kferry.model import TextInput
 from kferry.pipeline import train
 from tests.conftest import PENGUINS
+from tests.pipeline.training.tables import customers
 from tests.zoo import Case
 
 ROWS = 90
@@ -39,6 +40,7 @@ def _recipes():
     mixed = with_gaps(
         blobs("abc").with_columns(kinds("color", "red", "green", "blue", "red"), kinds("ok", True, False))
     )
+    skewed = with_gaps(customers(ROWS).with_columns(flag=kinds("", 1, 1, 1, 5), above=pl.col("spend") ** 2 - 9))
     return {
         "penguins": (penguins, {"names": ["big", "<mid>", "小"]}),
         "ties": (grid, {"k": 4, "scale": "none"}),
@@ -54,6 +56,11 @@ def _recipes():
         "manhattan": (mixed, {"distance": "manhattan", "scale": "robust"}),
         "cosine": (mixed, {"distance": "cosine"}),
         "log_and_weights": (blobs("ab", 50.0, 9.0), {"log": ["a"], "column_weight": {"b": 0.3}}),
+        "tamed": (skewed, {"k": 4}),
+        "tamed_one_column": (skewed.select("spend"), {}),
+        "ordinal": (mixed, {"ordinal": {"color": ["red", "green", "blue"]}}),
+        "components": (skewed, {"pca": 3, "k": 13}),
+        "components_cosine": (mixed, {"pca": 0.9, "distance": "cosine"}),
         "array": (blobs("abcd").to_numpy(), {}),
     }
 

@@ -22,6 +22,7 @@ from kferry.pipeline.spark.typed import read_columnar, read_json_lines
 from kferry.scorers import Scorer
 from tests.clustering.datasets.tables import SETTINGS, large_table
 from tests.conftest import PENGUINS
+from tests.pipeline.training.tables import customers
 
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
@@ -82,6 +83,14 @@ def test_training_gives_the_same_model_and_summary(spark, path, partitions, sett
     assert f"partitions {partitions} " in news[0] and "7,001 rows" in news[0] and "2 over the table" in news[-1]
     assert spark.conf.get("spark.kferry.partitions", None) is None
     assert not spark.sparkContext._jsc.getPersistentRDDs()
+
+
+def test_tamed_columns_and_components_are_the_same_on_spark(spark, tmp_path):
+    customers(40_000).write_parquet(tmp_path / "in.parquet")
+    options = {"k": 3, "pca": 0.9, "ordinal": "region=south,west,north", "order_by": "age", "exclude": "age", "runs": 1}
+    run = train(tmp_path / "in.parquet", engine="spark", spark_conf={"spark.kferry.partitions": "3"}, **options)
+    expected = train(tmp_path / "in.parquet", **options)
+    assert run.model == expected.model and run.model.training == expected.model.training
 
 
 def test_retried_tasks_change_nothing(spark, path, local, tmp_path_factory):
