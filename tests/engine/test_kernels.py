@@ -165,12 +165,13 @@ def test_older_processors(cpu, features):
     if os.uname().machine != "x86_64":
         cpu, features = "generic", ""
     script = """
-import numpy as np
+import numpy as np, pytest
 from tests.engine.test_kernels import assert_agrees, hard_rows, plain_model
 random = np.random.default_rng(0)
 for shape in ((5, 3), (70, 33)):
     model = plain_model(random.normal(size=shape))
     assert_agrees(model, hard_rows(random, model.centers, 3000))
+raise SystemExit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/engine/test_screen.py"]))
 """
     environment = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     subprocess.run([sys.executable, "-c", script], env=environment, cwd=ROOT, check=True)

@@ -1,5 +1,7 @@
 """The shortcut that models with many clusters take."""
 
+from fractions import Fraction
+
 import numpy as np
 import polars as pl
 import pytest
@@ -97,3 +99,30 @@ def test_text_columns_and_gaps(count):
         case.model.inputs, case.model.features, np.random.default_rng(3).normal(size=(K, len(case.model.features)))
     )
     assert_scores_as_defined(model, case.rows[:count])
+
+
+@pytest.mark.parametrize("width", [20, 60, 120])
+def test_a_row_whose_roundings_all_push_one_way(width):
+    """The first feature holds each total just above 4, where float64 steps by 2⁻⁵⁰, and the sums in each score just
+    above 1. The others add a few steps, chosen so that the definition rounds toward center 0 and the score toward 1.
+    """
+
+    def gain(terms, step):
+        return np.round(terms / step) * step - terms
+
+    x, c = 3.0, np.linspace(0.001, 8, 20_000)
+    bias = gain(c * c, 1 / 4) - 2 * gain(x * c, 1 / 4) - gain((x - c) ** 2, 1)
+    tails = c[[bias.argmax(), bias.argmin()]]
+    lead = np.diff(np.round((x - tails) ** 2)).item() * (width - 1)
+
+    head, row, centers = 1 + 2.0**-20, np.full((1, width), x * 2.0**-25), np.zeros((K, width))
+    row[0, 0], centers[:, 0], centers[:2, 1:] = -head, head * 1.001, tails[:, None] * 2.0**-25
+    centers[:2, 0] = head, head - (lead - 1) // 2 * 2.0**-51  # Leaves center 0 a step or two ahead.
+    first, second = (
+        sum((Fraction(a) - Fraction(b)) ** 2 for a, b in zip(row[0], each, strict=True)) for each in centers[:2]
+    )
+    assert first - second > 0.9 * (width - 3) * 2.0**-50
+
+    model, rows = unscaled(centers), table(row)
+    assert score_by_definition(model, rows).ids == ["0"]
+    assert run_onnx(to_onnx(model), column_feeds(rows))["cluster"].tolist() == [0]
