@@ -4,6 +4,8 @@ The disk cache, and the options that trim a kernel's overhead, use Numba's priva
 Numba without them costs only time.
 """
 
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -64,32 +66,41 @@ class _KernelCache:
         with suppress(Exception):
             from numba.core.caching import FunctionCache, IndexDataCacheFile
 
+            class CheckedFiles(IndexDataCacheFile):
+                """Stores code under zlib's checksum. Numba has none, and would run damaged machine code."""
+
+                def save(self, key: Any, data: Any) -> None:
+                    super().save(key, zlib.compress(self._dump(data), level=0))
+
+                def load(self, key: Any) -> Any:
+                    return (stored := super().load(key)) and pickle.loads(zlib.decompress(stored))
+
             disk: Any = FunctionCache(function)
             # Numba watches only a kernel's own file, but kernels inline code from this whole package. And with
             # files of their own, machines that share an install cannot write over each other's code.
             name, stamp = f"{disk._impl.filename_base}.{_edition()}", disk._impl.locator.get_source_stamp()
-            if isinstance(disk._cache_file, IndexDataCacheFile):
-                disk._cache_file, self._disk = IndexDataCacheFile(disk.cache_path, name, stamp), disk
+            # Code that counts references would crash if loaded, as below, without Numba's runtime.
+            if isinstance(disk._cache_file, IndexDataCacheFile) and _if_known(_nrt=False):
+                disk._cache_file, self._disk = CheckedFiles(disk.cache_path, name, stamp), disk
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._no_cache, name)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, *arguments: Any) -> Any:
         try:
             # The public method first loads Numba's whole compiler, which cached kernels do not need.
-            if found := self._disk._load_overload(signature, context):
+            if found := self._disk._load_overload(*arguments):
                 return found
         except Exception:
             with suppress(Exception):
                 self._disk.flush()  # A damaged index would also stop the new code from being saved.
-        context.refresh()
         for listener in on_compile:
             listener()
         return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
+    def save_overload(self, *arguments: Any) -> None:
         with suppress(Exception):
-            self._disk.save_overload(signature, compiled)
+            self._disk.save_overload(*arguments)
 
 
 @cache
