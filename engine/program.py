@@ -18,7 +18,6 @@ _ARITHMETIC = {"+": ADD, "-": SUBTRACT, "*": MULTIPLY, "/": DIVIDE}
 _FUNCTIONS = {"sqrt": SQUARE_ROOT, "floor": FLOOR, "float32": SINGLE}
 _COMPARISONS = {"<": IF_LESS, "<=": IF_NOT_ABOVE, "==": IF_EQUAL}
 
-
 _Computed = ex.Constant | ex.Lookup | ex.FillMissing | ex.Arithmetic | ex.Function | ex.Choose
 
 

@@ -1,5 +1,7 @@
 """Limits on model files, far above real models. A reader refuses a file as soon as it passes one."""
 
+from .errors import InvalidModelError
+
 MAX_FILE_BYTES = 256 * 2**20
 MAX_NESTING = 200
 """Levels of XML elements, JSON values, subgraphs or function calls."""
@@ -20,3 +22,16 @@ PFA_STEPS_PER_FORM = 30
 MAX_SAVED_PFA_STEPS = 1_200_000
 """Earned and not yet spent, so that padding cannot pay for a long loop."""
 MAX_PFA_STEPS = 3_000_000
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InvalidModelError(f"the file has more than {limit:,} {what}, the limit for a model")
+
+
+def check_xml_size(data: bytes) -> None:
+    """Counted in the bytes, because a tree past the limits would take too long and too much memory to build."""
+    check_limit(len(data), MAX_FILE_BYTES, "bytes")
+    check_limit(data.count(b"<") - data.count(b"</"), MAX_XML_ELEMENTS, "XML elements")
+    check_limit(data.count(b"="), MAX_XML_ATTRIBUTES, "XML attributes")
+    check_limit(data.count(b"<Apply"), MAX_EXPRESSION_NODES, "expression nodes")

@@ -46,15 +46,13 @@ def convert(job: ConversionJob) -> Model:
     if job.names is not None:
         converted = with_names(converted, job.names)
     if job.onnx_input is not None:
-        converted = replace(
-            converted, layout=layout_for(job.onnx_input, converted.inputs, converted.layout == "positional")
-        )
+        layout = layout_for(job.onnx_input, converted.inputs, converted.layout == "positional")
+        converted = replace(converted, layout=layout)
     try:
         content = serialize(converted, format)
     except UnsupportedModelError as error:
-        raise error.within(
-            f"{given.file.name if given.file else 'the model'} cannot be written as {format.upper()}"
-        ) from None
+        source = given.file.name if given.file else "the model"
+        raise error.within(f"{source} cannot be written as {format.upper()}") from None
     with staged_file(out, overwrite=job.overwrite, inputs=given.paths) as scratch:
         scratch.write_bytes(content)
     return converted

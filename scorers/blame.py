@@ -40,10 +40,8 @@ def _blame(model: Model, bound: Bound, rows: Rows) -> list[Problem]:
     size = max(1, _CHUNK_VALUES // max(len(model.steps), len(model.inputs)))
     for chunk in np.split(rows, range(size, len(rows), size)):
         columns = [column[chunk] for column in bound.columns]
-        values = dict[ex.Expression, Floats](
-            zip(model.steps, evaluate(model.inputs, model.steps, columns), strict=True)
-        )
-        for mask, reason, step in _causes(model, values):
+        values = zip(model.steps, evaluate(model.inputs, model.steps, columns), strict=True)
+        for mask, reason, step in _causes(model, dict(values)):
             if not mask.any():
                 continue
             behind = columns_behind([] if step is None else [step])

@@ -1,17 +1,20 @@
-"""A table that this process reads for itself."""
+"""A table that this process reads for itself, and keeps in memory or, if it is too large, in a scratch file."""
 
+import mmap
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
+from typing import BinaryIO
 
+from ...model import OutputError, option
 from ...tables import Batch, Table
 from .budget import size_text
 from .dataset import Block, Dataset, Total
 from .memory import MemoryDataset, Result
-from .scratch import scratch_copy
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,44 @@ class LocalSource:
             f"The rows take {size_text(size)}, over half of the memory limit of {size_text(self.budget)}, "
             "so each pass reads them from a scratch copy"
         )
-        with scratch_copy(blocks, self.threads) as copy:
+        with _scratch_copy(blocks, self.threads) as copy:
             yield copy
 
     def _map(self, job: Callable[[Batch], Result]) -> Iterator[Result]:
         return self.table.map(job, self.wanted, self.numbers, threads=self.threads, whole=False)
+
+
+@dataclass(frozen=True)
+class _ScratchDataset:
+    file: BinaryIO
+    extents: MemoryDataset[tuple[int, int]]
+    """The offset and length of each block."""
+
+    def reduce(self, job: Callable[[Block], Total]) -> Total:
+        def run(extent: tuple[int, int]) -> Total:
+            # Each block is mapped only while it is in use, so the process never grows.
+            offset, length = extent
+            return job(Block.from_bytes(mmap.mmap(self.file.fileno(), length, access=mmap.ACCESS_READ, offset=offset)))
+
+        return self.extents.reduce(run)
+
+
+@contextmanager
+def _scratch_copy(blocks: Iterable[Block], threads: int) -> Iterator[Dataset[Block]]:
+    """The file has no name, so the system removes it however the process ends."""
+    with tempfile.TemporaryFile(prefix="kferry-") as file:
+        extents = []
+        for block in blocks:
+            data = block.to_bytes()
+            offset = file.tell() + -file.tell() % mmap.ALLOCATIONGRANULARITY
+            try:
+                file.seek(offset)
+                file.write(data)
+                file.flush()
+            except OSError as error:
+                raise OutputError(
+                    f"cannot write a scratch copy of the table in {tempfile.gettempdir()}: {error.strerror}. "
+                    f"Set TMPDIR to a folder with more room, or raise {option('memory_limit')}"
+                ) from None
+            extents.append((offset, len(data)))
+        yield _ScratchDataset(file, MemoryDataset(extents, threads))

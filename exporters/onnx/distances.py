@@ -7,7 +7,6 @@ does not, and never holds rows x clusters x features values.
 import math
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, groupby
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +15,8 @@ from .features import Features
 from .graph import DOUBLE, Graph
 from .screen import is_worth_screening, screened
 
-
-class _Run(NamedTuple):
-    """Neighboring features that have the same compare function, and the constant that holds their centers."""
-
-    features: Sequence[Feature]
-    centers: str
+_Run = tuple[Sequence[Feature], str]
+"""Neighboring features that have the same compare function, and the constant that holds their centers."""
 
 
 def nearest(graph: Graph, model: Model, features: Features) -> tuple[str, str]:
@@ -29,8 +24,9 @@ def nearest(graph: Graph, model: Model, features: Features) -> tuple[str, str]:
     add, runs = graph.add, _runs(graph, model)
     if is_worth_screening(model):
         values = features.fetch([feature.expression for feature in model.features])
+        ((_, centers),) = runs
         position, smallest = screened(
-            graph, model, values, runs[0].centers, lambda: add("ArgMin", _totals(graph, model, features, runs), axis=0)
+            graph, model, values, centers, lambda: add("ArgMin", _totals(graph, model, features, runs), axis=0)
         )
     else:
         total = _totals(graph, model, features, runs)
@@ -49,7 +45,7 @@ def _runs(graph: Graph, model: Model) -> list[_Run]:
     runs, start = [], 0
     for _, members in groupby(model.features, key=lambda feature: feature.compare):
         run = list(members)
-        runs.append(_Run(run, graph.constant("centers", model.centers[:, start : start + len(run)])))
+        runs.append((run, graph.constant("centers", model.centers[:, start : start + len(run)])))
         start += len(run)
     return runs
 

@@ -25,11 +25,6 @@ _INVALID_VALUE = {"error": "bad row: a value is invalid for this model", "code":
 _NO_DISTANCE = {"error": "bad row: no center is at a finite distance", "code": -2}
 
 
-class _Output(NamedTuple):
-    type: str
-    value: Json
-
-
 def to_pfa(model: Model) -> bytes:
     """The whole file. It is ASCII, so it reads the same whatever encoding an engine assumes."""
     fields = dict(zip(model.input_names, avro_names(model.input_names), strict=True))
@@ -45,13 +40,13 @@ def to_pfa(model: Model) -> bytes:
     steps, features = feature_code(model, fields)
     kind = feature_type(model)
     checked = if_else(is_valid("feature", model.may_miss_features), "feature", _INVALID_VALUE)
-    result = {"type": "kferry.Output", "new": {name: output.value for name, output in outputs.items()}}
+    result = {"type": "kferry.Output", "new": {name: value for name, (_, value) in outputs.items()}}
     document = {
         "name": "kferry",
         "doc": "Gives the nearest cluster. The doc of each input field is the name of its column.",
         "method": "map",
         "input": record("Input", input_fields),
-        "output": record("Output", [{"name": name, "type": output.type} for name, output in outputs.items()]),
+        "output": record("Output", [{"name": name, "type": type} for name, (type, _) in outputs.items()]),
         "action": [
             *steps,
             let("features", {"a.map": [{"type": array_of(kind), "new": features}, {"fcn": "u.checked"}]}),
@@ -67,17 +62,17 @@ def to_pfa(model: Model) -> bytes:
     return _lay_out(document, levels=2).encode("ascii") + b"\n"
 
 
-def _outputs(model: Model) -> tuple[dict[str, _Output], dict[str, Json]]:
-    """The fields of the output record, and the cells that they read."""
+def _outputs(model: Model) -> tuple[dict[str, tuple[str, Json]], dict[str, Json]]:
+    """The type and value of each field of the output record, and the cells that they read."""
     cells = {}
-    outputs = {"cluster": _Output("int", "nearest"), "distance": _Output("double", root(model, "smallest"))}
+    outputs = {"cluster": ("int", "nearest"), "distance": ("double", root(model, "smallest"))}
     if model.ids != tuple(range(model.k)):
         kind = "string" if isinstance(model.ids[0], str) else "long"
         cells["ids"] = array_cell(kind, model.ids)
-        outputs["cluster"] = _Output(kind, {"cell": "ids", "path": ["nearest"]})
+        outputs["cluster"] = (kind, {"cell": "ids", "path": ["nearest"]})
     if model.names is not None:
         cells["names"] = array_cell("string", model.names)
-        outputs["cluster_name"] = _Output("string", {"cell": "names", "path": ["nearest"]})
+        outputs["cluster_name"] = ("string", {"cell": "names", "path": ["nearest"]})
     return {output_name(role, model.input_names): output for role, output in outputs.items()}, cells
 
 

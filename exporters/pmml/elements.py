@@ -14,8 +14,8 @@ NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 def element(tag: str, /, *children: Element, text: str | None = None, **attributes: str | float | None) -> Element:
     """An attribute that is None is left out."""
-    spelled = {key: _spell(value) for key, value in attributes.items() if value is not None}
-    node = etree.Element(tag, spelled)
+    given = {key: value for key, value in attributes.items() if value is not None}
+    node = etree.Element(tag, {key: value if isinstance(value, str) else number(value) for key, value in given.items()})
     node.text = text
     node.extend(children)
     return node
@@ -32,7 +32,3 @@ def check_text(text: str, what: str) -> None:
             f"PMML cannot hold {what} {text!r}, because XML has no character U+{ord(found[0]):04X}. "
             "Remove the character, or use PFA or ONNX"
         )
-
-
-def _spell(value: str | float) -> str:
-    return value if isinstance(value, str) else number(value)

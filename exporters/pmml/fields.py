@@ -89,13 +89,10 @@ def _declare_text(column: TextInput, raw: list[ex.Lookup], may_refuse: bool) -> 
     if rules != TextRules() and complete and (may_refuse or not refuses):
         for text in filter(None, (rules.replacement, rules.invalid_replacement)):
             check_text(text, f"this replacement for {column.name!r}:")
-        if all(each == _with_rules(ruled, _after_rules(ruled, each)) for each in raw):
-            return ruled, [_after_rules(ruled, each) for each in raw]
+        treated = [_after_rules(ruled, each) for each in raw]
+        if raw == [ruled.lookup(dict(each.table), each.otherwise, each.if_missing) for each in treated]:
+            return ruled, treated
     return TextInput(column.name, spellings), raw
-
-
-def _with_rules(column: TextInput, treated: ex.Lookup) -> ex.Expression:
-    return column.lookup(dict(treated.table), treated.otherwise, treated.if_missing)
 
 
 def _after_rules(column: TextInput, raw: ex.Lookup) -> ex.Lookup:

@@ -57,10 +57,9 @@ def thresholds(model: Model) -> defaultdict[str, list[float]]:
     """By input, the constants that its raw value is compared with: limits, knots and markers for missing values."""
     found = defaultdict(list)
     for step in model.steps:
-        if isinstance(step, Choose):
-            match step.left, step.right:
-                case (Reference(name), Constant(value)) | (Constant(value), Reference(name)) if np.isfinite(value):
-                    found[name].append(value)
+        match step:
+            case Choose(Reference(name), _, Constant(at)) | Choose(Constant(at), _, Reference(name)) if np.isfinite(at):
+                found[name].append(at)
     return found
 
 

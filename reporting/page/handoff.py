@@ -107,9 +107,7 @@ def _example_row(model: Model, summary: Summary) -> list[float | str]:
 def _expected(model: Model, row: list[float | str]) -> str:
     """A comment with what the lines print."""
     codes = [
-        (column.vocabulary.index(value) if value in column.vocabulary else UNSEEN if value else np.nan)
-        if isinstance(column, TextInput)
-        else float(value)
+        column.codes.get(str(value), UNSEEN if value else np.nan) if isinstance(column, TextInput) else float(value)
         for column, value in zip(model.inputs, row, strict=True)
     ]
     position, distance = Engine(model).assign_one(codes)

@@ -10,7 +10,6 @@ from ...model import public_names
 
 if TYPE_CHECKING:
     from .opening import Runtimes, installed_version, open_runtime
-    from .rows import raw_rows
-    from .runtime import Runtime, Scores
+    from .runtime import Runtime, Scores, raw_rows
 else:
     __all__, __getattr__, __dir__ = public_names(__name__)

@@ -6,7 +6,7 @@ from functools import partial
 from importlib import metadata
 
 from ...model import FORMATS, MissingDependencyError, UnsupportedModelError, UsageError
-from ..readers import Interface, ModelFile
+from ..readers import ModelFile
 from .child import Child
 from .records import score_records
 from .runtime import Runtime, RuntimeFailure
@@ -58,7 +58,10 @@ class Runtimes(ExitStack):
 
         with _refusal(problem):
             if file.format == "onnx":
-                score = _session(file, interface).score
+                try:
+                    score = Session(file, interface).score
+                except ImportError as error:
+                    raise _cannot_start("onnx", RuntimeFailure(error)) from None
             else:
                 child = self._child(file.format)
                 has_outputs = (interface.cluster, interface.distance) == (declared.cluster, declared.distance)
@@ -76,13 +79,6 @@ class Runtimes(ExitStack):
                 raise _cannot_start(format, failure) from None
             self._children[format] = child
         return self._children[format]
-
-
-def _session(file: ModelFile, interface: Interface) -> Session:
-    try:
-        return Session(file, interface)
-    except ImportError as error:
-        raise _cannot_start("onnx", RuntimeFailure(error)) from None
 
 
 @contextmanager

@@ -1,15 +1,18 @@
-"""What all outside runtimes have in common."""
+"""What all outside runtimes have in common: the raw values that they take, and the scores that they give."""
 
 import math
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...model import Model
+from ...engine import Floats
+from ...model import UNSEEN, Model, TextInput
+from ...tables import category_text
 from ..readers import Feed, Interface, ModelFile, ValueType
 
 _LONGEST_MESSAGE = 200
@@ -81,16 +84,9 @@ def _whole(number: float) -> int | float:
     return int(number) if number.is_integer() and abs(number) < 2**63 else number
 
 
-def _number(text: str) -> float | str | None:
+def _parsed(kind: Callable[[str], float], text: str) -> float | str | None:
     try:
-        return float(text)
-    except ValueError:
-        return text or None
-
-
-def _integer(text: str) -> float | str | None:
-    try:
-        return int(text)
+        return kind(text)
     except ValueError:
         return text or None
 
@@ -102,9 +98,29 @@ _FROM_NUMBER: Mapping[ValueType, Callable[[float], Any]] = {
     "string": id_text,
 }
 _FROM_TEXT: Mapping[ValueType, Callable[[str], Any]] = {
-    "double": _number,
-    "float": _number,
-    "long": _integer,
-    "int": _integer,
+    "double": partial(_parsed, float),
+    "float": partial(_parsed, float),
+    "long": partial(_parsed, int),
+    "int": partial(_parsed, int),
     "boolean": lambda text: {"true": True, "false": False, "": None}.get(text, text),
 }
+
+
+def raw_rows(model: Model, columns: Iterable[Floats], sources: Sequence[pl.Series] | None = None) -> pl.DataFrame:
+    """A column for each input. An unseen category keeps its text from `sources`, or else gets a made-up one."""
+    raw = {}
+    for place, (column, values) in enumerate(zip(model.inputs, columns, strict=True)):
+        series = pl.Series(np.asarray(values, dtype=np.float64), nan_to_null=True)
+        if isinstance(column, TextInput):
+            unseen = (series == UNSEEN).fill_null(False)
+            series = pl.Series([*column.vocabulary, _unseen_text(column)]).gather(series.cast(pl.Int64))
+            if sources is not None:
+                series = category_text(sources[place]).zip_with(unseen, series)
+        raw[column.name] = series
+    return pl.DataFrame(raw)
+
+
+def _unseen_text(column: TextInput) -> str:
+    """Digits, because the file may declare its categories to be numbers."""
+    known = {text.partition(".")[0] for text in column.vocabulary}
+    return next(text for text in map(str, range(9999, 10_000 + len(known))) if text not in known)

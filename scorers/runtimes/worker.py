@@ -46,16 +46,7 @@ def start_titus() -> Load:
     def load(content: bytes, _default_outputs: bool) -> Predict:
         (engine,) = PFAEngine.fromJson(json.loads(content))
         engine.begin()
-        if engine.config.method != "emit":
-            return engine.action
-
-        def predict(record: Any) -> Any:
-            emitted = []
-            engine.emit = emitted.append
-            engine.action(record)
-            return emitted[0]
-
-        return predict
+        return engine.action
 
     return load
 

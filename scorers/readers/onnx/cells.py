@@ -93,12 +93,6 @@ def number(cell: Cell) -> ex.Expression:
     raise UnsupportedModelError(f"it uses the text {cell!r} as a number")
 
 
-def either(first: Cell, second: Cell) -> AnyOf:
-    if isinstance(first, AnyOf) and isinstance(second, AnyOf) and first.test == second.test:
-        return AnyOf(first.test, first.values | second.values)
-    raise UnsupportedModelError("only two results of IsNaN, or two of IsInf, can be joined")
-
-
 def select(condition: Cell, then: Cell, otherwise: Cell) -> Cell:
     """ONNX's Where. The guards that give IEEE arithmetic the Model's rules fold back into the steps they guard."""
     match condition:

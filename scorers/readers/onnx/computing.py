@@ -7,11 +7,12 @@ import numpy as np
 
 from ....model import UnsupportedModelError, expressions as ex
 from ....model.formulas import absolute, maximum, minimum, squared_length, total
-from .cells import AnyOf, Cell, Coded, Comparison, Scalar, either, number, select
-from .tensors import FRACTIONAL, WHOLE, Kind, Tensor, Work, kind_of
+from ..interface import ValueType
+from .cells import AnyOf, Cell, Coded, Comparison, Scalar, number, select
+from .tensors import FRACTIONAL, WHOLE, Tensor, Work, kind_of
 
 
-def compared(cell: Cell, kind: Kind) -> ex.Expression:
+def compared(cell: Cell, kind: ValueType) -> ex.Expression:
     """The number that a comparison sees. 0.7 equals the float32 constant 0.7 only once it is rounded too."""
     value = number(cell)
     return ex.call("float32", value) if kind == "float" and not isinstance(value, ex.Constant) else value
@@ -80,6 +81,11 @@ def is_inf(work: Work, data: Tensor, detect_negative: int, detect_positive: int)
 
 
 def logical_or(work: Work, left: Tensor, right: Tensor) -> Tensor:
+    def either(first: Cell, second: Cell) -> AnyOf:
+        if isinstance(first, AnyOf) and isinstance(second, AnyOf) and first.test == second.test:
+            return AnyOf(first.test, first.values | second.values)
+        raise UnsupportedModelError("only two results of IsNaN, or two of IsInf, can be joined")
+
     return work.apply(either, "boolean", left, right, cost=0)
 
 
@@ -98,7 +104,7 @@ def cast_like(work: Work, data: Tensor, example: Tensor, saturate: int) -> Tenso
     return converted(work, data, example.kind)
 
 
-def converted(work: Work, data: Tensor, target: Kind) -> Tensor:
+def converted(work: Work, data: Tensor, target: ValueType) -> Tensor:
     source = data.kind
     if source == target:
         return data
@@ -161,7 +167,7 @@ def matmul(work: Work, data: Tensor, matrix: Tensor) -> Tensor:
     return Tensor(cells, _common_kind(data, matrix), 0)
 
 
-def _common_kind(first: Tensor, second: Tensor) -> Kind:
+def _common_kind(first: Tensor, second: Tensor) -> ValueType:
     if first.kind != second.kind:
         raise ValueError(f"it mixes {first.kind} and {second.kind}")
     return first.kind

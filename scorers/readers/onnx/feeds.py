@@ -1,7 +1,6 @@
 """The graph's inputs, and the table columns that each one carries."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
 from onnx import ModelProto, ValueInfoProto
@@ -17,11 +16,6 @@ _ARRAY_NAMES = ("X", "x", "input", "float_input", "double_input")
 _REARRANGING = ("ArrayFeatureExtractor", "Concat", "FeatureVectorizer", "Gather", "OneHotEncoder", "Reshape", "Split")
 
 
-class Feeds(NamedTuple):
-    feeds: tuple[Feed, ...]
-    layout: Layout
-
-
 class _Columns(msgspec.Struct):
     """What kferry writes in the doc_string of a matrix input."""
 
@@ -29,7 +23,7 @@ class _Columns(msgspec.Struct):
     by_position: bool
 
 
-def read_feeds(document: ModelProto, search: Search) -> Feeds:
+def read_feeds(document: ModelProto, search: Search) -> tuple[tuple[Feed, ...], Layout]:
     constants = {tensor.name for tensor in document.graph.initializer}
     inputs = [each for each in document.graph.input if each.name not in constants]
     widths = [_width(each, search, alone=len(inputs) == 1) for each in inputs]
@@ -39,14 +33,14 @@ def read_feeds(document: ModelProto, search: Search) -> Feeds:
         (only,), (width,) = inputs, widths
         if isinstance(only.doc_string, str) and only.doc_string.startswith('{"columns"'):
             stated = _stated_columns(only, width)
-            return Feeds((_feed(only, stated.columns),), "positional" if stated.by_position else "matrix")
+            return (_feed(only, stated.columns),), "positional" if stated.by_position else "matrix"
         if width > 1 or (only.name in _ARRAY_NAMES and document.producer_name != "kferry"):
-            return Feeds((_feed(only, positional_names(width)),), "positional")
+            return (_feed(only, positional_names(width)),), "positional"
     feeds = (
         _feed(each, [each.name] if width == 1 else [f"{each.name}_{at}" for at in range(width)])
         for each, width in zip(inputs, widths, strict=True)
     )
-    return Feeds(tuple(feeds), "columns")
+    return tuple(feeds), "columns"
 
 
 def _feed(given: ValueInfoProto, columns: Sequence[str]) -> Feed:

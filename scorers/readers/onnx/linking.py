@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, checker, defs, helper, numpy_helper
 
 from ....model import InvalidModelError, UnsupportedModelError
+from ....model.limits import check_limit
 from .nodes import ABSENT, Node
 from .operators import OPERATORS
 from .tensors import kind_of
@@ -91,10 +92,8 @@ def _declare_shapes(graph: GraphProto) -> None:
 def _counted_nodes(graphs: Sequence[GraphProto]) -> list[NodeProto]:
     count = sum(len(graph.node) + len(graph.initializer) + len(graph.output) for graph in graphs)
     nodes = [node for graph in graphs for node in graph.node] if count <= MAX_NODES else []
-    if count + sum(len(node.output[1:]) for node in nodes) > MAX_NODES:
-        raise InvalidModelError(f"the graph has more than {MAX_NODES:,} nodes and constants, the limit for a model")
-    if sum(len(node.input) for node in nodes) > MAX_LINKS:
-        raise InvalidModelError(f"the nodes have more than {MAX_LINKS:,} inputs in all, the limit for a model")
+    check_limit(count + sum(len(node.output[1:]) for node in nodes), MAX_NODES, "nodes and constants")
+    check_limit(sum(len(node.input) for node in nodes), MAX_LINKS, "inputs of nodes")
     return nodes
 
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from ....model import UnsupportedModelError, expressions as ex
 from ....model.formulas import absolute, maximum, squared_length, total
+from ..interface import ValueType
 from .cells import Cell, Coded, number
 from .computing import compared, converted
 from .moving import concat
-from .tensors import WHOLE, Kind, Tensor, Work
+from .tensors import WHOLE, Tensor, Work
 
 _WHOLE_NAN = -(2**63)
 """What skl2onnx makes of NaN in an integer column."""
@@ -79,7 +80,7 @@ def normalizer(work: Work, data: Tensor, norm: str) -> Tensor:
 
 def label_encoder(work: Work, data: Tensor, **attributes: Any) -> Tensor:
     keys = _keys(data, attributes["keys_strings"], attributes["keys_int64s"] or attributes["keys_floats"])
-    choices: list[tuple[Kind, list[Any], Any]] = [
+    choices: list[tuple[ValueType, list[Any], Any]] = [
         ("string", attributes["values_strings"], attributes["default_string"]),
         ("long", attributes["values_int64s"], attributes["default_int64"]),
         ("float", attributes["values_floats"], attributes["default_float"]),

@@ -1,6 +1,7 @@
 """Recognizes the search that kferry writes: a Loop over blocks of rows, and in it a Scan over the features.
 
-Every node between the features and the outputs is matched here, with its constants and attributes.
+Every node between the features and the outputs is matched here, with its constants and attributes. That includes the
+shortcut of exporters/onnx/screen.py, whose proof holds only for exactly those nodes and constants.
 """
 
 import math
@@ -15,7 +16,6 @@ from onnx import TensorProto
 from ....model import Compare, InvalidModelError, Measure, UnsupportedModelError
 from ..interface import Distance
 from .nodes import Found, Node, Pattern, ancestry, expect, match, unexpected
-from .screened import check_shortcut, full_search
 from .search import MissingRule, Run, Search
 
 _Key = TypeVar("_Key")
@@ -44,22 +44,33 @@ _MEASURES: Mapping[tuple[Measure, str], Pattern] = {
     ("chebyshev", "Max"): ("Abs", "inner"),
     ("minkowski", "Add"): ("Pow", ("Abs", "inner"), "power"),
 }
-_PRESENT_WEIGHT = (
-    "Scan",
-    "state",
-    ("Add", "state", ("Where", ("IsNaN", _FEATURE), 0.0, ("Element", "weights"))),
-)
+_PRESENT_WEIGHT = ("Scan", "state", ("Add", "state", ("Where", ("IsNaN", _FEATURE), 0.0, ("Element", "weights"))))
 _SCALED_UP = ("Mul", "total", ("Div", ("Expand", "whole", "count"), _PRESENT_WEIGHT))
+
+_SHORTCUT = "the shortcut to the nearest center"
+
+_LENGTHS = ("ReduceSumSquare", "centers", {"axes": [1]})
+_SCORES = ("Gemm", "centers", "features", _LENGTHS, {"alpha": -2.0})
+_SIZE = ("Max", ("ReduceSum", ("Mul", "features", "features"), [0]), ("ReduceMax", _LENGTHS), 2.0**-900)
+_MARGIN = ("Where", ("Less", _SIZE, 2.0**1000), ("Mul", _SIZE, "error"), math.nan)
+_MAY_WIN = ("LessOrEqual", _SCORES, ("Add", ("ReduceMin", _SCORES, {"axes": [0]}), _MARGIN))
+_TALLY = ("MatMul", "tally", ("Cast", _MAY_WIN, {"to": TensorProto.DOUBLE}))
+_POSITION = (
+    "If",
+    ("Equal", ("ReduceSumSquare", ("Sub", ("Gather", _TALLY, [0]), 1.0)), 0.0),
+    ("Cast", ("Gather", _TALLY, [1]), {"to": TensorProto.INT64}),
+    "full_search",
+)
+
+_GAPS = ("Sub", "features", ("Transpose", ("Gather", "centers", ("Squeeze", "position", [0]))))
+_ZEROS = ("State", ("Expand", 0.0, ("Shape", "position")))
+_TOTAL = ("Scan", _ZEROS, ("Add", _ZEROS, ("Element", ("Mul", _GAPS, _GAPS))))
 
 
 class _Metric(NamedTuple):
     measure: Measure
     power: float
     skips_missing: bool
-
-
-def is_scanned(outputs: Mapping[str, Node]) -> bool:
-    return any(node.operator == "Loop" for node in ancestry(outputs.values()))
 
 
 def read_scanned(outputs: Mapping[str, Node]) -> Search:
@@ -72,7 +83,8 @@ def read_scanned(outputs: Mapping[str, Node]) -> Search:
 
     nearest = expect(("Where", _SCORED, "position", "bad"), positions, "the nearest center")
     position, smallest = nearest["position"], nearest["smallest"]
-    total = expect(("ArgMin", "total"), full_search(position), "the nearest center")["total"]
+    full_search = position.inputs[2] if position.operator == "If" else position  # Inside any shortcut.
+    total = expect(("ArgMin", "total"), full_search, "the nearest center")["total"]
     runs, metric, rule, count = _totals(total)
     for name in others:
         _check_distance(_unblocked(outputs[name], **loop)[0], smallest, metric)
@@ -99,10 +111,10 @@ def read_scanned(outputs: Mapping[str, Node]) -> Search:
         blocks=_blocks(per_row, loop),
         row_counts=[count],
     )
-    if position is full_search(position):
+    if position is full_search:
         expect(("GatherElements", "total", "position"), smallest, "the smallest total", total=total, position=position)
     else:
-        check_shortcut(position, smallest, search)
+        _check_shortcut(position, smallest, search)
     return search
 
 
@@ -202,3 +214,22 @@ def _doubles(node: Node, what: str, *shape: int | None) -> NDArray[np.float64]:
     if values.dtype != np.float64:
         raise InvalidModelError(f"{node.name!r} cannot hold {what}: it is {values.dtype}, not float64")
     return values
+
+
+def _check_shortcut(position: Node, total: Node, search: Search) -> None:
+    """The shortcut must use the features, centers and distance of the full search."""
+    run, *others = search.runs
+    found = expect(_POSITION, position, _SHORTCUT, features=run.features)
+    expect(_TOTAL, total, "the distance to the nearest center", position=position, **found)
+    k, width = run.centers.shape
+    plain = (search.measure, run.compare) == ("euclidean", "difference") and run.weights is None
+    if others or search.missing_rule or not plain:
+        raise unexpected(position, _SHORTCUT)
+    expected = {
+        "centers": run.centers,
+        "tally": np.vstack([np.ones(k), np.arange(k)]),
+        "error": (width + 2) * 2.0**-48,
+    }
+    for name, value in expected.items():
+        if match(value, found[name]) is None:
+            raise unexpected(found[name], _SHORTCUT)

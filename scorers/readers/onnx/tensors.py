@@ -9,19 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from ....model import InvalidModelError, UnsupportedModelError
+from ....model import UnsupportedModelError
 from ....model.expressions import Lookup
-from ....model.limits import MAX_EXPRESSION_NODES
+from ....model.limits import MAX_EXPRESSION_NODES, check_limit
+from ..interface import ValueType
 from .cells import AnyOf, Cell, Coded
 
-Kind = Literal["double", "float", "long", "int", "boolean", "string"]
-
-FRACTIONAL: tuple[Kind, ...] = ("double", "float")
-WHOLE: tuple[Kind, ...] = ("long", "int")
+FRACTIONAL: tuple[ValueType, ...] = ("double", "float")
+WHOLE: tuple[ValueType, ...] = ("long", "int")
 MAX_CELLS = 8 * MAX_EXPRESSION_NODES
 """Entries of all intermediate tensors, for one row. Moving an entry costs far less than computing it."""
 
-_KINDS: dict[int, Kind] = {
+_KINDS: dict[int, ValueType] = {
     TensorProto.DOUBLE: "double",
     TensorProto.FLOAT: "float",
     TensorProto.INT64: "long",
@@ -31,7 +30,7 @@ _KINDS: dict[int, Kind] = {
 }
 
 
-def kind_of(element_type: int, what: str) -> Kind:
+def kind_of(element_type: int, what: str) -> ValueType:
     if element_type not in _KINDS:
         known = element_type in TensorProto.DataType.values()
         name = TensorProto.DataType.Name(element_type) if known else element_type
@@ -44,7 +43,7 @@ class Tensor:
     """A constant, or what a value holds for any one row. `cells` then has length 1 along `row_axis`."""
 
     cells: NDArray[Any]
-    kind: Kind
+    kind: ValueType
     row_axis: int | None = None
     form: Literal["plain", "row count", "end to end"] = "plain"
     """The others are the result of Shape, and columns that were joined along the rows."""
@@ -75,11 +74,8 @@ class Work:
     def spend(self, nodes: int = 0, cells: int = 0) -> None:
         self.nodes += nodes
         self.cells += cells
-        if self.nodes > MAX_EXPRESSION_NODES or self.cells > MAX_CELLS:
-            raise InvalidModelError(
-                f"the graph expands to more than {MAX_EXPRESSION_NODES:,} expression nodes"
-                f" or {MAX_CELLS:,} values for a row, the limit for a model"
-            )
+        check_limit(self.nodes, MAX_EXPRESSION_NODES, "expression nodes and lookup entries")
+        check_limit(self.cells, MAX_CELLS, "intermediate values for a row")
 
     def build(self, shape: tuple[int, ...], cells: Callable[[], Iterable[Cell]], cost: int = 1) -> NDArray[Any]:
         """An array of new cells, each of about `cost` expression nodes."""
@@ -89,7 +85,7 @@ class Work:
             return np.empty(shape, dtype=object)
         return np.fromiter(map(self._counted, cells()), dtype=object, count=size).reshape(shape)
 
-    def apply(self, function: Callable[..., Cell], kind: Kind, *operands: Tensor, cost: int = 1) -> Tensor:
+    def apply(self, function: Callable[..., Cell], kind: ValueType, *operands: Tensor, cost: int = 1) -> Tensor:
         """`function` of each cell of the operands, broadcast together."""
         shape = np.broadcast_shapes(*(each.cells.shape for each in operands))
         row_axes = {each.row_axis + len(shape) - each.cells.ndim for each in operands if each.row_axis is not None}

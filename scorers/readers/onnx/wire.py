@@ -5,6 +5,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from ....model import InvalidModelError
+from ....model.limits import check_limit
 
 MAX_FIELDS = 1_000_000
 """Two bytes of a file can become a message of 200. A block of tensor data counts as one field."""
@@ -44,8 +45,7 @@ def _count_fields(data: bytes) -> None:
             else:
                 at += _FIXED_SIZES[tag & 7]
             fields += 1
-            if fields > MAX_FIELDS:
-                raise InvalidModelError(f"the file has more than {MAX_FIELDS:,} protobuf fields, the limit for a model")
+            check_limit(fields, MAX_FIELDS, "protobuf fields")
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from collections import ChainMap
 from dataclasses import replace
 
-from ....model import InvalidModelError, Model, with_metadata
+from ....model import InvalidModelError, Model, NumberInput, TextInput, with_metadata
 from ....model.expressions import Function
 from ....model.graph import columns_behind
 from ..interface import Interface
@@ -12,9 +12,8 @@ from .branches import Branches
 from .budget import Budget, check_calls
 from .document import TOO_DEEP, parse
 from .evaluator import Evaluator
-from .geometry import guarded
-from .inputs import InputLayout, is_positional, model_inputs
-from .outputs import outputs_of
+from .inputs import InputLayout
+from .outputs import guarded, outputs_of
 
 __all__ = ["read_interface", "read_pfa"]
 
@@ -44,15 +43,17 @@ def _read(data: bytes) -> tuple[Model, Interface]:
     labeled = [replace(feature, name=label) for feature, label in zip(geometry.features, labels, strict=True)]
     features = guarded(labeled, branches)
     feeds = layout.feeds(columns_behind([feature.expression for feature in features]))
+    used = [feed for feed in feeds if feed.columns]
+    kinds = [TextInput if feed.type in ("string", "boolean") else NumberInput for feed in used]
     model = Model(
-        model_inputs(feeds),
+        [kind(column) for kind, feed in zip(kinds, used, strict=True) for column in feed.columns],
         features,
         geometry.centers,
         geometry.measure,
         geometry.power if geometry.measure == "minkowski" else 2.0,
         outputs.ids,
         outputs.names,
-        layout="positional" if is_positional(feeds) else "columns",
+        layout="positional" if len(used) == 1 and (used[0].vector or not used[0].path) else "columns",
         producer=document.producer,
     )
     rounds = any(isinstance(step, Function) and step.name == "float32" for step in model.steps)

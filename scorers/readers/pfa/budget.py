@@ -13,6 +13,7 @@ from ....model.limits import (
     MAX_PFA_STEPS,
     MAX_SAVED_PFA_STEPS,
     PFA_STEPS_PER_FORM,
+    check_limit,
 )
 from .values import Value
 
@@ -43,8 +44,7 @@ class Budget:
         if isinstance(result, Expression):
             self.spend(2 + len(result.table) if isinstance(result, Lookup) else 2)
             self._nodes.add(result.digest)
-            if len(self._nodes) > MAX_EXPRESSION_NODES:
-                raise InvalidModelError(f"the action is past the limit of {MAX_EXPRESSION_NODES:,} expression nodes")
+            check_limit(len(self._nodes), MAX_EXPRESSION_NODES, "expression nodes")
         elif isinstance(result, list | dict | str):
             self.spend(len(result))
         return result
@@ -64,5 +64,5 @@ def check_calls(functions: Mapping[str, Any]) -> None:
                 pending.extend(form)
         return total
 
-    if any(size(name) > MAX_PFA_FUNCTION_FORMS for name in functions):
-        raise InvalidModelError(f"a function's calls expand past the limit of {MAX_PFA_FUNCTION_FORMS:,} expressions")
+    for name in functions:
+        check_limit(size(name), MAX_PFA_FUNCTION_FORMS, "expressions in one function, with its calls written out")

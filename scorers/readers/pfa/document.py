@@ -7,16 +7,11 @@ from typing import Any
 import msgspec
 
 from ....model import METADATA_KEY, InvalidModelError, UnsupportedModelError
-from ....model.limits import MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_NESTING
+from ....model.limits import MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_NESTING, check_limit
 from .avro import Json, Types, shown
 
 TOO_DEEP = f"the document is nested too deeply. The limit is {MAX_NESTING} levels of JSON values or function calls"
 
-_SIZES = (
-    (b"{", MAX_JSON_CONTAINERS, "objects"),
-    (b"[", MAX_JSON_CONTAINERS, "arrays"),
-    (b",", MAX_JSON_VALUES, "values"),
-)
 _FIELDS = {
     **dict.fromkeys(("input", "output", "action", "begin", "end", "zero", "merge"), object),
     **dict.fromkeys(("fcns", "cells", "pools", "metadata", "options"), dict),
@@ -68,9 +63,10 @@ def parse(data: bytes) -> Document:
 
 
 def _parse_json(data: bytes) -> dict[str, Json]:
-    for mark, limit, what in _SIZES:  # Counted in the bytes, before any time or memory goes into them.
-        if data.count(mark) > limit:
-            raise InvalidModelError(f"the document is past the limit of {limit:,} JSON {what}")
+    # Counted in the bytes, before any time or memory goes into them.
+    check_limit(data.count(b"{"), MAX_JSON_CONTAINERS, "JSON objects")
+    check_limit(data.count(b"["), MAX_JSON_CONTAINERS, "JSON arrays")
+    check_limit(data.count(b","), MAX_JSON_VALUES, "JSON values")
     try:
         root = msgspec.json.decode(data.decode("utf-8-sig"))
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -52,14 +52,14 @@ class Evaluator:
             ("fcn", "fcn fill"): self._reference,
             ("error", "error code"): lambda _form, _scope: NEVER,
             ("doc",): lambda _form, _scope: None,
-            ("log", "log namespace"): self._log,
+            ("log", "log namespace"): lambda form, scope: self._arm(form, form["log"], scope),
         }
         self._forms = {frozenset(keys.split()): meaning for shapes, meaning in forms.items() for keys in shapes}
 
     def block(self, code: Json, scope: Scope) -> Value:
         """The value of the last of one or more expressions, in a scope of their own."""
         scope, value = scope.new_child(), None
-        for expression in _sequence(code):
+        for expression in code if isinstance(code, list) else [code]:  # Here `["x"]` is the symbol x, not text.
             if (value := self.evaluate(expression, scope)) is NEVER:
                 break
         return value
@@ -272,14 +272,6 @@ class Evaluator:
                 bound = dict.fromkeys(field, value if is_single else call("float32", value))
                 return self._arm(form, form["then"], scope.new_child(bound))
         raise UnsupportedModelError("'unpack' is supported only for one float that was just packed")
-
-    def _log(self, form: Json, scope: Scope) -> Value:
-        return self._arm(form, form["log"], scope)
-
-
-def _sequence(code: Json) -> list[Json]:
-    """A body is one expression or a list of them. `["x"]` there is the symbol x, not text."""
-    return code if isinstance(code, list) else [code]
 
 
 def _part(form: Json, key: str, kind: type) -> Json:

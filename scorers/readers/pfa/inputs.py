@@ -3,8 +3,9 @@
 import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
-from ....model import Input, InvalidModelError, NumberInput, TextInput, UnsupportedModelError, positional_names
+from ....model import InvalidModelError, UnsupportedModelError, positional_names
 from ....model.expressions import INVALID, MISSING, Expression, Reference, call, choose, fill_missing, lookup
 from ..interface import Feed, Path, ValueType
 from .avro import Json, Schema, Types, shown
@@ -12,15 +13,7 @@ from .budget import Budget
 from .conditions import Flag
 from .values import Opaque, Symbolic, Text, Value
 
-_VALUE_TYPES: Mapping[str, ValueType] = {
-    "double": "double",
-    "float": "float",
-    "long": "long",
-    "int": "int",
-    "boolean": "boolean",
-    "string": "string",
-    "enum": "string",
-}
+_VALUE_TYPES: Mapping[str, ValueType] = {**{each: each for each in get_args(ValueType)}, "enum": "string"}
 _FORMS_PER_FIELD = 5
 """A column's way through the distance's loops is paid for as if this many expressions were written out."""
 _POSITIONAL_NAME = re.compile(r"x[0-9]+")
@@ -152,16 +145,3 @@ class InputLayout:
         if len(others) == 1 and others[0]["type"] in _VALUE_TYPES:
             return _Scalar(others[0], nullable)
         return _Scalar(schema, nullable)
-
-
-def model_inputs(feeds: tuple[Feed, ...]) -> list[Input]:
-    return [
-        TextInput(column) if feed.type in ("string", "boolean") else NumberInput(column)
-        for feed in feeds
-        for column in feed.columns
-    ]
-
-
-def is_positional(feeds: tuple[Feed, ...]) -> bool:
-    used = [feed for feed in feeds if feed.columns]
-    return len(used) == 1 and (used[0].vector or not used[0].path)

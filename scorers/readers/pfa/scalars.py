@@ -144,14 +144,6 @@ def _default_on_non_number(value: Value, default: Value) -> Value:
     return Present(number(value), finite=True).pick(number(value), number(default))
 
 
-def _whole(value: Value) -> int:
-    return expect(value, int)
-
-
-def _function(name: Any) -> Callable[[Value], Expression]:
-    return lambda value: call(name, number(value))
-
-
 def _double(value: Value) -> Value:
     return value if isinstance(value, Nearest) or _in_distance(value) else number(value)
 
@@ -178,21 +170,21 @@ FUNCTIONS: Mapping[str, tuple[str, Callable[..., Value]]] = {
     "!": ("x", opposite),
     "m.abs": ("x", absolute),
     "m.sqrt": ("x", square_root),
-    "m.floor": ("x", _function("floor")),
+    "m.floor": ("x", lambda x: call("floor", number(x))),
     "m.ceil": ("x", lambda x: _negative(call("floor", number(_negative(x))))),
-    "m.exp": ("x", _function("exp")),
-    "m.ln": ("x", _function("ln")),
-    "m.ln1p": ("x", _function("log1p")),
+    "m.exp": ("x", lambda x: call("exp", number(x))),
+    "m.ln": ("x", lambda x: call("ln", number(x))),
+    "m.ln1p": ("x", lambda x: call("log1p", number(x))),
     "m.log10": ("x", lambda x: call("ln", number(x)) / math.log(10)),
     "m.log": ("x base", lambda x, base: call("ln", number(x)) / call("ln", number(base))),
     "m.pi": ("", lambda: math.pi),
     "m.e": ("", lambda: math.e),
     "cast.double": ("x", _double),
-    "cast.float": ("x", _function("float32")),
-    "cast.int": ("x", _whole),
-    "cast.long": ("x", _whole),
-    "s.int": ("x", lambda x: str(_whole(x))),
-    "s.number": ("x", lambda x: str(_whole(x))),
+    "cast.float": ("x", lambda x: call("float32", number(x))),
+    "cast.int": ("x", lambda x: expect(x, int)),
+    "cast.long": ("x", lambda x: expect(x, int)),
+    "s.int": ("x", lambda x: str(expect(x, int))),
+    "s.number": ("x", lambda x: str(expect(x, int))),
     "s.concat": ("x y", lambda x, y: expect(x, str) + expect(y, str)),
     "impute.isnum": ("x", _is_finite),
     "impute.isnan": ("x", lambda x: opposite(_is_finite(x))),

@@ -1,7 +1,6 @@
 """Keeps the expressions built from one file within the limit."""
 
-from ....model import InvalidModelError
-from ....model.limits import MAX_EXPRESSION_NODES
+from ....model.limits import MAX_EXPRESSION_NODES, check_limit
 
 
 class Budget:
@@ -12,8 +11,4 @@ class Budget:
 
     def spend(self, nodes: int) -> None:
         self._spent += nodes
-        if self._spent > MAX_EXPRESSION_NODES:
-            raise InvalidModelError(
-                f"the transformations expand to more than {MAX_EXPRESSION_NODES:,} expression nodes and "
-                "lookup entries, which is the limit"
-            )
+        check_limit(self._spent, MAX_EXPRESSION_NODES, "expression nodes and lookup entries")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ....model import METADATA_KEY, Compare, Feature, InvalidModelError, Measure, Model, with_metadata
 from ....model.expressions import INVALID, fill_missing
-from ....model.limits import MAX_CENTER_VALUES, MAX_NESTING
+from ....model.limits import MAX_CENTER_VALUES, MAX_NESTING, check_limit
 from .document import find_models
 from .fields import read_fields
 from .nodes import Node, parse, parse_number, quote
@@ -67,11 +67,11 @@ def _read_model(root: Node) -> Model:
         raise clustering.invalid(
             f"numberOfClusters={quote(clustering.require('numberOfClusters'))}, but it has {len(clusters)}"
         )
-    if len(clusters) * len(used) > MAX_CENTER_VALUES:
-        raise clustering.invalid(f"the centers have more than {MAX_CENTER_VALUES:,} values, which is the limit")
+    check_limit(len(clusters) * len(used), MAX_CENTER_VALUES, "values in its centers")
 
     inputs, values = read_fields(root, models, (node.require("field") for node in used))
-    weights = _missing_weights(clustering, len(used))
+    stated = clustering.optional_child("MissingValueWeights")
+    weights = _array(stated, len(used)).tolist() if stated else [1.0] * len(used)
     features = [_feature(node, values, default_compare, weight) for node, weight in zip(used, weights, strict=True)]
     if not any(weights):  # As BigML writes them. A row with a gap then has no distance, and the others need no weights.
         features = [
@@ -105,11 +105,6 @@ def _feature(node: Node, values: Scope, default_compare: str, missing_weight: fl
         similarity_scale=node.number("similarityScale") if compare == "gaussian" else 1.0,
         missing_weight=missing_weight,
     )
-
-
-def _missing_weights(clustering: Node, count: int) -> list[float]:
-    weights = clustering.optional_child("MissingValueWeights")
-    return _array(weights, count).tolist() if weights else [1.0] * count
 
 
 def _array(owner: Node, count: int) -> NDArray[np.float64]:

@@ -4,14 +4,6 @@ Anything else on these elements is refused by name. An element with no entry her
 describes the model, as statistics do, or the code that meets it refuses it.
 """
 
-from typing import NamedTuple
-
-
-class Shape(NamedTuple):
-    attributes: frozenset[str]
-    children: frozenset[str]
-
-
 EXPRESSIONS = "Constant FieldRef NormContinuous NormDiscrete Discretize MapValues Apply"
 MODELS = (
     "AnomalyDetectionModel AssociationModel BaselineModel BayesianNetworkModel ClusteringModel DeepNetwork "
@@ -79,7 +71,5 @@ _GRAMMAR = {
     "Apply": ("function mapMissingTo defaultValue invalidValueTreatment", EXPRESSIONS),
 }
 
-SHAPES = {
-    tag: Shape(frozenset(attributes.split()), frozenset(children.split()))
-    for tag, (attributes, children) in _GRAMMAR.items()
-}
+GRAMMAR = {tag: [frozenset(names.split()) for names in shape] for tag, shape in _GRAMMAR.items()}
+"""For each element, its attributes and its children."""

@@ -10,8 +10,8 @@ from typing import Any, TypeVar, cast
 from lxml import etree
 
 from ....model import InvalidModelError, UnsupportedModelError
-from ....model.limits import MAX_EXPRESSION_NODES, MAX_FILE_BYTES, MAX_NESTING, MAX_XML_ATTRIBUTES, MAX_XML_ELEMENTS
-from .grammar import SHAPES
+from ....model.limits import MAX_NESTING, check_xml_size
+from .grammar import GRAMMAR
 
 _Choice = TypeVar("_Choice", bound=str)
 _PAST_PARSER_LIMIT = (1, 114)
@@ -44,13 +44,14 @@ class Node:
         if self._content is None:
             attributes = {str(name): str(value) for name, value in self.element.items()}
             children = [node for node in map(Node, self.element) if node.tag != "Extension"]
-            if shape := SHAPES.get(self.tag):
+            if self.tag in GRAMMAR:
+                known_attributes, known_children = GRAMMAR[self.tag]
                 for name in attributes:
                     # An attribute in a namespace, such as xsi:schemaLocation, belongs to another standard.
-                    if name not in shape.attributes and not name.startswith("{"):
+                    if name not in known_attributes and not name.startswith("{"):
                         raise self.unsupported(f"the attribute {quote(name)}")
                 for node in children:
-                    if node.tag not in shape.children or node.namespace != self.namespace:
+                    if node.tag not in known_children or node.namespace != self.namespace:
                         raise node.unsupported(f"this element in <{self.tag}>")
             self._content = attributes, children
         return self._content
@@ -109,10 +110,9 @@ class Node:
         if default is not None and self.get(name) is None:
             return default
         value = self.require(name)
-        for each in allowed:
-            if each == value:
-                return each
-        raise self.unsupported(f"{name}={quote(value)}")
+        if value not in allowed:
+            raise self.unsupported(f"{name}={quote(value)}")
+        return cast(_Choice, value)
 
     def flag(self, name: str, default: bool) -> bool:
         return self.choice(name, ("true", "1", "false", "0"), "true" if default else "false") in ("true", "1")
@@ -131,7 +131,7 @@ class Node:
 
 def parse(data: bytes) -> Node:
     """The root of a whole, well-formed PMML document. No entity is expanded, and nothing is fetched."""
-    _check_size(data)
+    check_xml_size(data)
     parser = etree.XMLParser(
         resolve_entities=False,
         load_dtd=False,
@@ -146,10 +146,8 @@ def parse(data: bytes) -> Node:
     try:
         element = etree.fromstring(data, parser)
     except etree.XMLSyntaxError as error:
-        if (
-            cast(Any, error).code in _PAST_PARSER_LIMIT and b"<!DOCTYPE" not in data
-        ):  # With no entities, only depth is left.
-            raise too_deep from None
+        if cast(Any, error).code in _PAST_PARSER_LIMIT and b"<!DOCTYPE" not in data:
+            raise too_deep from None  # With no entities, only depth is left.
         reason = " ".join(str(error.msg).split())[:200]
         raise InvalidModelError(f"the file is cut off or is not well-formed XML: {reason}") from None
     if element.getroottree().docinfo.internalDTD is not None:
@@ -163,16 +161,3 @@ def parse(data: bytes) -> Node:
     if not _VERSION.fullmatch(version := root.get("version") or "4.4"):
         raise root.unsupported(f"version={quote(version)}. It reads PMML 3 and 4, up to 4.4.1")
     return root
-
-
-def _check_size(data: bytes) -> None:
-    """Counted in the bytes, because a tree past the limits would take too long and too much memory to build."""
-    counts = (
-        (len(data), MAX_FILE_BYTES, "bytes"),
-        (data.count(b"<") - data.count(b"</"), MAX_XML_ELEMENTS, "XML elements"),
-        (data.count(b"="), MAX_XML_ATTRIBUTES, "XML attributes"),
-        (data.count(b"<Apply"), MAX_EXPRESSION_NODES, "expression nodes"),
-    )
-    for count, limit, what in counts:
-        if count > limit:
-            raise InvalidModelError(f"the file has more than {limit:,} {what}, which is the limit")
