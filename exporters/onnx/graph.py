@@ -49,13 +49,12 @@ class Graph:
 
     def add(self, operator: str, *operands: Operand, output: str | None = None, **attributes: Any) -> str:
         output = output or self.name(operator.lower())
-        inputs = [self._named(operand) for operand in operands]
-        self._scopes[-1].append(helper.make_node(operator, inputs, [output], **attributes))
+        self._append(operator, operands, [output], **attributes)
         return output
 
     def add_loop(self, trips: str, body: GraphProto) -> list[str]:
         outputs = [self.name("blocks") for _ in body.output[1:]]
-        self._scopes[-1].append(helper.make_node("Loop", [trips, self._named(np.array(True))], outputs, body=body))
+        self._append("Loop", [trips, np.array(True)], outputs, body=body)
         return outputs
 
     def scan(
@@ -82,6 +81,11 @@ class Graph:
         nodes = self._scopes.pop()
         ports = [port.info() for port in inputs], [port.info() for port in outputs]
         return helper.make_graph(nodes, title, *ports, initializer=[] if self._scopes else self._constants)
+
+    def _append(self, operator: str, operands: Sequence[Operand], outputs: list[str], **attributes: Any) -> None:
+        # onnxruntime 1.18 to 1.21 names a fused node after one that it replaces, so unnamed nodes end up clashing.
+        inputs = [self._named(operand) for operand in operands]
+        self._scopes[-1].append(helper.make_node(operator, inputs, outputs, name=outputs[0], **attributes))
 
     def _named(self, operand: Operand) -> str:
         if isinstance(operand, str):
