@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from .metadata import METADATA_KEY, decode_versioned, dump_metadata, with_metadata
     from .model import Compare, Feature as Feature, Layout, Measure, Model as Model, model_of
     from .naming import LISTED_NAMES, PREFIX, output_name, quoted
+    from .onnx_limits import check_onnx_fields, counted_onnx_nodes, onnx_graphs
     from .training import ColumnBaseline as ColumnBaseline, RunRecord as RunRecord, TrainingRecord as TrainingRecord
 else:
     __all__, __getattr__, __dir__ = exports.public_names(__name__)

@@ -9,7 +9,18 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import GraphProto, TensorProto, helper
 
-from ...model import METADATA_KEY, Model, NumberInput, TextInput, UnsupportedModelError, dump_metadata, output_name
+from ...model import (
+    METADATA_KEY,
+    Model,
+    NumberInput,
+    TextInput,
+    UnsupportedModelError,
+    check_onnx_fields,
+    counted_onnx_nodes,
+    dump_metadata,
+    onnx_graphs,
+    output_name,
+)
 from .distances import nearest
 from .features import Features, text_codes
 from .graph import DOUBLE, INT64, STRING, Graph, Port
@@ -30,16 +41,16 @@ _FEWEST_ROWS = 128
 
 
 def to_onnx(model: Model) -> bytes:
-    try:
-        graph = _graph(model)
-    except UnicodeEncodeError as error:
-        raise UnsupportedModelError(f"ONNX text is UTF-8, which cannot hold {error.object!r}") from None
+    graph = _graph(model)
     opsets = [helper.make_opsetid("", _OPSET)]
     if any(isinstance(column, TextInput) for column in model.inputs):
         opsets.append(helper.make_opsetid("ai.onnx.ml", _ML_OPSET))
     document = helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets, producer_name="kferry")
     helper.set_model_props(document, {METADATA_KEY: dump_metadata(model)})
-    return document.SerializeToString(deterministic=True)
+    content = document.SerializeToString(deterministic=True)
+    counted_onnx_nodes(list(onnx_graphs(graph)))
+    check_onnx_fields(content)
+    return content
 
 
 def _graph(model: Model) -> GraphProto:

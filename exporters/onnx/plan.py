@@ -12,9 +12,7 @@ from collections import defaultdict
 from typing import NamedTuple, assert_never
 
 from ...model import Model, expressions as ex
-
-_MOST_COMPARED_ENTRIES = 4
-"""A lookup with more entries is written as a table, which has a slot for every category."""
+from ..reading_cost import MOST_COMPARED_ENTRIES
 
 
 class Recipe(NamedTuple):
@@ -62,7 +60,7 @@ def _recipe(step: ex.Step, fatal: set[ex.Expression]) -> Recipe:
             return Recipe("fill", False)
         case ex.Lookup():
             entries = lookup_entries(step)
-            if len(entries) > _MOST_COMPARED_ENTRIES:
+            if len(entries) > MOST_COMPARED_ENTRIES:
                 return Recipe("table", step.may_be_missing)
             if len(entries) == 1 and (entries[0][1], step.otherwise) == (1, 0):
                 return Recipe("indicator", False, entries=1)

@@ -4,6 +4,8 @@ import json
 from typing import NamedTuple
 
 from ...model import METADATA_KEY, Model, TextInput, dump_metadata, output_name
+from ...model.limits import check_json_size
+from ..reading_cost import check_pfa_steps
 from .distances import distance_cells, feature_type, root, total_statements
 from .features import READ_NUMBER, feature_code, is_valid
 from .syntax import (
@@ -59,7 +61,10 @@ def to_pfa(model: Model) -> bytes:
         "cells": distance_cells(model) | label_cells,
         "metadata": {METADATA_KEY: dump_metadata(model)},
     }
-    return _lay_out(document, levels=2).encode("ascii") + b"\n"
+    content = _lay_out(document, levels=2).encode("ascii") + b"\n"
+    check_json_size(content)
+    check_pfa_steps(model, objects=content.count(b"{"))
+    return content
 
 
 def _outputs(model: Model) -> tuple[dict[str, tuple[str, Json]], dict[str, Json]]:

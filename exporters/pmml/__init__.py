@@ -6,11 +6,12 @@ from importlib.metadata import version
 from lxml import etree
 
 from ...model import METADATA_KEY, Feature, Model, UnsupportedModelError, dump_metadata, output_name
+from ...model.limits import check_xml_size
 from .elements import NOT_XML, Element, check_text, element, number
-from .fields import data_field, declare, mining_field
+from .fields import check_input_text, data_field, declare, mining_field
 from .transformations import Transformations, apply, field_ref
 
-__all__ = ["to_pmml"]
+__all__ = ["check_input_text", "to_pmml"]
 
 _NAMESPACE = "http://www.dmg.org/PMML-4_4"
 # Not <euclidean/>: a root taken before the comparison turns near misses into ties.
@@ -54,7 +55,9 @@ def to_pmml(model: Model) -> bytes:
         xmlns=_NAMESPACE,
         version="4.4",
     )
-    return etree.tostring(document, encoding="UTF-8", xml_declaration=True, pretty_print=True)
+    content = etree.tostring(document, encoding="UTF-8", xml_declaration=True, pretty_print=True)
+    check_xml_size(content)
+    return content
 
 
 def _outputs(model: Model) -> Iterator[Element]:

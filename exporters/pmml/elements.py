@@ -30,5 +30,5 @@ def check_text(text: str, what: str) -> None:
     if found := NOT_XML.search(text):
         raise UnsupportedModelError(
             f"PMML cannot hold {what} {text!r}, because XML has no character U+{ord(found[0]):04X}. "
-            "Remove the character, or use PFA or ONNX"
+            "Remove the character"
         )

@@ -38,13 +38,19 @@ def declare(model: Model) -> Declarations:
 
     declared = Declarations([], {})
     for column in model.inputs:
-        check_text(column.name, "the column name")
+        check_input_text(column)
         if isinstance(column, TextInput):
             raw = lookups[column.name]
             column, treated = _declare_text(column, raw, may_refuse=not always_used.isdisjoint(raw))
             declared.lookups.update(zip(raw, treated, strict=True))
         declared.inputs.append(numbers.get(column.name, column))
     return declared
+
+
+def check_input_text(column: Input) -> None:
+    check_text(column.name, "the column name")
+    for text in column.vocabulary if isinstance(column, TextInput) else ():
+        check_text(text, f"this category of {column.name!r}:")
 
 
 def _declare_numbers(model: Model, always_used: set[ex.Expression]) -> dict[str, NumberInput]:
@@ -78,8 +84,6 @@ def _can_state(rules: NumberRules) -> bool:
 
 
 def _declare_text(column: TextInput, raw: list[ex.Lookup], may_refuse: bool) -> tuple[TextInput, list[ex.Lookup]]:
-    for text in column.vocabulary:
-        check_text(text, f"this category of {column.name!r}:")
     # To a runtime, an alias is one more category, which the lookups give the same number.
     spellings = tuple(filter(None, dict.fromkeys([*column.categories, *(alias for alias, _ in column.aliases)])))
     rules = column.rules

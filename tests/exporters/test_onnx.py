@@ -7,8 +7,9 @@ import polars as pl
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+from kferry.exporters import serialize
 from kferry.exporters.onnx import to_onnx
-from kferry.model import Feature, Model, TextInput, UnsupportedModelError, expressions as ex
+from kferry.model import Feature, Model, TextInput, UnsupportedModelError, expressions as ex, onnx_graphs
 from kferry.model.formulas import portable_log1p, unit_length
 from kferry.scorers.readers.onnx import read_onnx
 from tests.onnx_graphs import all_nodes, column_feeds, run_onnx
@@ -187,4 +188,13 @@ def test_the_graph_hardly_grows_with_the_columns(formula):
 )
 def test_what_onnx_cannot_hold_is_refused(model, message):
     with pytest.raises(UnsupportedModelError, match=message):
-        to_onnx(model)
+        serialize(model, "onnx")
+
+
+@pytest.mark.parametrize("name", ["portable_log", "many_clusters", "output_collisions"])
+def test_every_node_has_a_name_of_its_own(name):
+    """onnxruntime 1.18 to 1.21 names each fused Split after a Gather that it replaces, and refuses two of one name."""
+    graphs = onnx_graphs(onnx.load_from_string(to_onnx(ZOO[name].model)).graph)
+    names = [node.name for graph in graphs for node in graph.node]
+    assert all(names)
+    assert len(set(names)) == len(names)

@@ -20,19 +20,18 @@ from ....model import (
     expressions as ex,
     with_metadata,
 )
-from ....model.limits import MAX_CENTER_VALUES, MAX_EXPRESSION_NODES, check_limit
+from ....model.limits import MAX_CENTER_VALUES, MAX_EXPRESSION_NODES, check_centers, check_limit
 from ..interface import Interface
 from ..labels import feature_labels
 from .cells import number
 from .evaluation import evaluate
 from .expanded import read_expanded
 from .feeds import read_feeds
-from .linking import link
+from .linking import link, parse
 from .nodes import Node, ancestry
 from .scanned import read_scanned
 from .search import Search
 from .tensors import FRACTIONAL, Tensor
-from .wire import parse
 
 __all__ = ["read_interface", "read_onnx"]
 
@@ -43,8 +42,7 @@ def read_onnx(data: bytes) -> Model:
     search = _search(link(document))
     feeds, layout = read_feeds(document, search)
     # Runs can share one constant, so a small file can stand for a great many centers.
-    check_limit(len(search.runs[0].centers), MAX_EXPRESSION_NODES, "centers")
-    check_limit(sum(run.centers.size for run in search.runs), MAX_CENTER_VALUES, "values in its centers")
+    check_centers(len(search.runs[0].centers), sum(run.centers.size for run in search.runs))
 
     sources = [run.features for run in search.runs] + ([search.missing_rule.features] if search.missing_rule else [])
     tensors, work = evaluate([*sources, *search.row_counts], feeds, search.blocks)

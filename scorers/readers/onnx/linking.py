@@ -1,22 +1,18 @@
-"""Checks a parsed file, and links its graph into nodes."""
+"""Parses and checks a file, and links its graph into nodes."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, checker, defs, helper, numpy_helper
 
-from ....model import InvalidModelError, UnsupportedModelError
-from ....model.limits import check_limit
+from ....model import InvalidModelError, UnsupportedModelError, check_onnx_fields, counted_onnx_nodes, onnx_graphs
 from .nodes import ABSENT, Node
 from .operators import OPERATORS
 from .tensors import kind_of
-
-MAX_NODES = 25_000
-"""Results of operators, constants and outputs, in the graph and its bodies."""
-MAX_LINKS = 200_000
 
 _OLDEST_OPSET = 7
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
@@ -37,6 +33,14 @@ _OTHER_MODELS = {
 _Scope = ChainMap[str, Node]
 
 
+def parse(data: bytes) -> ModelProto:
+    try:
+        check_onnx_fields(data)
+        return ModelProto.FromString(data)
+    except (DecodeError, IndexError, KeyError, UnicodeDecodeError):
+        raise InvalidModelError("this is not a whole ONNX file: it is cut short or damaged") from None
+
+
 def link(document: ModelProto) -> dict[str, Node]:
     """The graph's outputs by name."""
     _check(document)
@@ -48,8 +52,8 @@ def link(document: ModelProto) -> dict[str, Node]:
 def _check(document: ModelProto) -> None:
     if not (document.HasField("graph") and document.opset_import):
         raise InvalidModelError("this is not a whole ONNX file: it has no graph or no opset")
-    graphs = list(_graphs(document.graph))
-    nodes = _counted_nodes(graphs)
+    graphs = list(onnx_graphs(document.graph))
+    nodes = counted_onnx_nodes(graphs)
     used = {node.op_type for node in nodes}
     for operator, model in _OTHER_MODELS.items():
         if operator in used:
@@ -87,22 +91,6 @@ def _declare_shapes(graph: GraphProto) -> None:
     for output in graph.output:
         if not output.type.tensor_type.HasField("shape"):
             output.type.CopyFrom(helper.make_tensor_type_proto(TensorProto.DOUBLE, [None]))
-
-
-def _counted_nodes(graphs: Sequence[GraphProto]) -> list[NodeProto]:
-    count = sum(len(graph.node) + len(graph.initializer) + len(graph.output) for graph in graphs)
-    nodes = [node for graph in graphs for node in graph.node] if count <= MAX_NODES else []
-    check_limit(count + sum(len(node.output[1:]) for node in nodes), MAX_NODES, "nodes and constants")
-    check_limit(sum(len(node.input) for node in nodes), MAX_LINKS, "inputs of nodes")
-    return nodes
-
-
-def _graphs(graph: GraphProto) -> Iterator[GraphProto]:
-    """The graph and its bodies. The protobuf parser has already bounded their nesting."""
-    yield graph
-    if len(graph.node) <= MAX_NODES:
-        for body in (each.g for node in graph.node for each in node.attribute if each.HasField("g")):
-            yield from _graphs(body)
 
 
 def _check_node(node: NodeProto) -> None:

@@ -17,7 +17,7 @@ from .cells import AnyOf, Cell, Coded
 
 FRACTIONAL: tuple[ValueType, ...] = ("double", "float")
 WHOLE: tuple[ValueType, ...] = ("long", "int")
-MAX_CELLS = 8 * MAX_EXPRESSION_NODES
+MAX_CELLS = 4 * MAX_EXPRESSION_NODES
 """Entries of all intermediate tensors, for one row. Moving an entry costs far less than computing it."""
 
 _KINDS: dict[int, ValueType] = {

@@ -13,6 +13,7 @@ from ....model.limits import (
     MAX_PFA_STEPS,
     MAX_SAVED_PFA_STEPS,
     PFA_STEPS_PER_FORM,
+    PFA_STEPS_PER_ITEM,
     check_limit,
 )
 from .values import Value
@@ -29,7 +30,7 @@ class Budget:
     def reach(self, form: object, items: int = 0) -> None:
         if id(form) not in self._reached:
             self._reached.add(id(form))
-            earned = self._allowed + PFA_STEPS_PER_FORM * (1 + items)
+            earned = self._allowed + PFA_STEPS_PER_FORM + PFA_STEPS_PER_ITEM * items
             self._allowed = min(earned, self._spent + MAX_SAVED_PFA_STEPS, MAX_PFA_STEPS)
 
     def spend(self, steps: int) -> None:

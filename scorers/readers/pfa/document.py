@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ....model import METADATA_KEY, InvalidModelError, UnsupportedModelError
-from ....model.limits import MAX_JSON_CONTAINERS, MAX_JSON_VALUES, MAX_NESTING, check_limit
+from ....model.limits import MAX_NESTING, check_json_size
 from .avro import Json, Types, shown
 
 TOO_DEEP = f"the document is nested too deeply. The limit is {MAX_NESTING} levels of JSON values or function calls"
@@ -63,10 +63,7 @@ def parse(data: bytes) -> Document:
 
 
 def _parse_json(data: bytes) -> dict[str, Json]:
-    # Counted in the bytes, before any time or memory goes into them.
-    check_limit(data.count(b"{"), MAX_JSON_CONTAINERS, "JSON objects")
-    check_limit(data.count(b"["), MAX_JSON_CONTAINERS, "JSON arrays")
-    check_limit(data.count(b","), MAX_JSON_VALUES, "JSON values")
+    check_json_size(data)
     try:
         root = msgspec.json.decode(data.decode("utf-8-sig"))
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -14,8 +14,6 @@ from .conditions import Flag
 from .values import Opaque, Symbolic, Text, Value
 
 _VALUE_TYPES: Mapping[str, ValueType] = {**{each: each for each in get_args(ValueType)}, "enum": "string"}
-_FORMS_PER_FIELD = 5
-"""A column's way through the distance's loops is paid for as if this many expressions were written out."""
 _POSITIONAL_NAME = re.compile(r"x[0-9]+")
 
 
@@ -117,7 +115,7 @@ class InputLayout:
         scalar = self._scalar(schema)
         schema = scalar.schema
         if schema["type"] == "record":
-            self._budget.reach(schema, _FORMS_PER_FIELD * len(schema["fields"]))
+            self._budget.reach(schema, len(schema["fields"]))
             paths = [(*path, each["name"]) for each in schema["fields"]]
             return {
                 inner[-1]: self._build(each["type"], inner, self._column(each, inner))

@@ -175,8 +175,8 @@ def repeated(start, step):
         encoded(document({"for": {"i": 0}, "while": True, "step": {"i": 0}, "do": None})),
         encoded(document(closest(vector("input.999999999999", 1.0, 2.0)))),
         encoded(document(PLAIN, input=record("Tree", left="Tree", right="Tree"))),
-        encoded(document([let("padding", vector(*[0] * 100_000)), closest(vector("input.2000000", 1.0, 2.0))])),
-        encoded(document([{"u-": 1}] * 600_000 + [PLAIN])),
+        encoded(document([let("padding", vector(*[0] * 100_000)), closest(vector("input.4000000", 1.0, 2.0))])),
+        encoded(document([{"u-": 1}] * 800_000 + [PLAIN])),
     ],
     ids=["brackets", "nesting", "recursion", "calls", "arrays", "text", "loop", "index", "type", "padded", "long"],
 )

@@ -29,7 +29,7 @@ def behind(operators, width=4, **constants):
 BOMBS = {
     "declared width": lambda: behind([], width=2**40),
     "doubling": lambda: behind([("Concat", "xx", {"axis": 1})] * 60),
-    "long chain": lambda: behind([("Sqrt", "x", {})] * 600, width=1000),
+    "long chain": lambda: behind([("Sqrt", "x", {})] * 1100, width=1000),
     "broadcast": lambda: behind(
         [("Reshape", "xs", {}), ("Add", "xc", {})], 10**5, s=np.array([-1, 10**5, 1]), c=np.ones(10**5)
     ),

@@ -1,31 +1,44 @@
-"""Parses a file's protobuf, after making sure that it will not swell in memory."""
+"""The limits that only ONNX files have, and how they are counted. The reader and the exporter both apply them."""
+
+from collections.abc import Iterator, Sequence
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto, NodeProto
 
-from ....model import InvalidModelError
-from ....model.limits import check_limit
+from .limits import check_limit
 
+MAX_NODES = 25_000
+"""Results of operators, constants and outputs, in the graph and its bodies."""
+MAX_LINKS = 200_000
 MAX_FIELDS = 1_000_000
 """Two bytes of a file can become a message of 200. A block of tensor data counts as one field."""
 
-_DAMAGED = "this is not a whole ONNX file: it is cut short or damaged"
 _VARINT, _LENGTH_PREFIXED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 _WHOLE_NUMBERS = (FieldDescriptor.TYPE_INT32, FieldDescriptor.TYPE_INT64, FieldDescriptor.TYPE_UINT64)
 
 
-def parse(data: bytes) -> ModelProto:
-    try:
-        if len(data) > 2 * MAX_FIELDS:
-            _count_fields(data)
-        return ModelProto.FromString(data)
-    except (DecodeError, IndexError, KeyError, UnicodeDecodeError):
-        raise InvalidModelError(_DAMAGED) from None
+def counted_onnx_nodes(graphs: Sequence[GraphProto]) -> list[NodeProto]:
+    count = sum(len(graph.node) + len(graph.initializer) + len(graph.output) for graph in graphs)
+    nodes = [node for graph in graphs for node in graph.node] if count <= MAX_NODES else []
+    check_limit(count + sum(len(node.output[1:]) for node in nodes), MAX_NODES, "nodes and constants")
+    check_limit(sum(len(node.input) for node in nodes), MAX_LINKS, "inputs of nodes")
+    return nodes
 
 
-def _count_fields(data: bytes) -> None:
+def onnx_graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    """The graph and its bodies. The protobuf parser has already bounded their nesting."""
+    yield graph
+    if len(graph.node) <= MAX_NODES:
+        for body in (each.g for node in graph.node for each in node.attribute if each.HasField("g")):
+            yield from onnx_graphs(body)
+
+
+def check_onnx_fields(data: bytes) -> None:
+    """Makes sure that the protobuf will not swell in memory."""
+    if len(data) <= 2 * MAX_FIELDS:
+        return
     pending, fields = [(ModelProto.DESCRIPTOR, 0, len(data))], 0
     while pending:
         message, at, end = pending.pop()
