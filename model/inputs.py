@@ -52,6 +52,8 @@ class NumberRules:
     high: float = math.inf
     replacement: float = MISSING
     """What a missing value becomes. `MISSING` leaves it so, and `INVALID` refuses the row."""
+    missing_words: tuple[str, ...] = ()
+    """Texts that stand for a gap, such as `.`. No expression can hold this rule, so it acts as a table is read."""
 
     def __eq__(self, other: object) -> bool:
         return repr(self) == repr(other)  # Field by field, MISSING would differ from itself.

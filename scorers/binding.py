@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..engine import parallel_map
-from ..model import UNSEEN, DataError, Input, Model, TextInput, UsageError, option, quoted
+from ..model import UNSEEN, DataError, Input, Model, NumberInput, TextInput, UsageError, option, quoted
 from ..model.graph import missing_markers
 from ..model.options import parse_list
 from ..tables import PLAIN, Notation, match_columns, parse_numbers, texts_at
@@ -127,6 +127,11 @@ class Binder:
             values = parse_numbers(sources[index], notation)
             odd = np.flatnonzero(~np.isfinite(values))
             bad = np.isinf(values[odd])
+            if bad.any() and isinstance(column := self.inputs[index], NumberInput) and column.rules.missing_words:
+                values = values.copy()
+                declared = texts_at(sources[index], odd[bad]).str.strip_chars().is_in(column.rules.missing_words)
+                values[odd[bad][declared.to_numpy()]] = np.nan
+                bad = np.isinf(values[odd])
             return values, odd[~bad], odd[bad], 0
 
         converted = parallel_map(convert, range(len(sources)), threads)

@@ -26,7 +26,7 @@ from sklearn.utils.validation import check_is_fitted
 from ....model import Feature, Model, UnsupportedModelError, UsageError, positional_names
 from ....model.formulas import portable_log1p
 from . import categories, numeric
-from .columns import Column, Derived, Inputs, Raw
+from .columns import Arithmetic, Column, Inputs, Raw, computed
 
 __all__ = ["from_sklearn"]
 
@@ -109,7 +109,7 @@ def _side_by_side(
             if weights and weights.get(name) is not None:
                 factors = np.broadcast_to(np.asarray(weights[name], dtype=np.float64), len(results)).tolist()
                 results = [
-                    Derived(each.name, inputs.number(each) * factor)
+                    computed(each, inputs.number(each) * factor, "scaling")
                     for each, factor in zip(results, factors, strict=True)
                 ]
             joined += results
@@ -124,14 +124,19 @@ def _function_transformer(step: Any, columns: list[Column], inputs: Inputs) -> l
         raise UnsupportedModelError(f"FunctionTransformer({name}) is not supported. Only numpy.log1p is")
     values = [inputs.number(column) for column in columns]
     values = numeric.required(values) if step.validate else values
-    return [Derived(f"log1p({each.name})", portable_log1p(value)) for each, value in zip(columns, values, strict=True)]
+    return [
+        computed(each, portable_log1p(value), "other", f"log1p({each.name})")
+        for each, value in zip(columns, values, strict=True)
+    ]
 
 
-def _of_numbers(transform: Callable[[Any, numeric.Values], numeric.Values], new_name: str | None = None) -> Translator:
+def _of_numbers(
+    transform: Callable[[Any, numeric.Values], numeric.Values], by: Arithmetic = "scaling", new_name: str | None = None
+) -> Translator:
     def translate(step: Any, columns: list[Column], inputs: Inputs) -> list[Column]:
         values = transform(step, [inputs.number(column) for column in columns])
         return [
-            Derived(f"{new_name}{position}" if new_name else columns[position].name, value)
+            computed(columns[position], value, by, new_name and f"{new_name}{position}")
             for position, value in enumerate(values)
         ]
 
@@ -148,10 +153,10 @@ _TRANSLATORS: Mapping[type, Translator] = {
     MinMaxScaler: _of_numbers(numeric.min_max_scaler),
     MaxAbsScaler: _of_numbers(numeric.max_abs_scaler),
     RobustScaler: _of_numbers(numeric.robust_scaler),
-    Normalizer: _of_numbers(numeric.normalizer),
+    Normalizer: _of_numbers(numeric.normalizer, "other"),
     FunctionTransformer: _function_transformer,
-    PCA: _of_numbers(numeric.pca, "pca"),
-    TruncatedSVD: _of_numbers(numeric.truncated_svd, "svd"),
+    PCA: _of_numbers(numeric.pca, "other", "pca"),
+    TruncatedSVD: _of_numbers(numeric.truncated_svd, "other", "svd"),
 }
 
 

@@ -7,21 +7,43 @@ import numpy as np
 
 from ....model import UnsupportedModelError
 from ....model.expressions import INVALID, choose, fill_missing
-from .columns import Category, Column, Derived, Inputs, Raw, category_of
+from .columns import (
+    Category,
+    Column,
+    Derived,
+    Inputs,
+    Raw,
+    arithmetic_of,
+    category_of,
+    equals_of,
+    is_narrow,
+    require_exact,
+)
 
 
 def simple_imputer(imputer: Any, columns: list[Column], inputs: Inputs) -> list[Column]:
     marker = category_of(imputer.missing_values)
+    dtype = imputer._fit_dtype  # It has no public name.
+    markers = [marker]
+    if isinstance(marker, float) and is_narrow(dtype):
+        # In float32, -999.9 is another number than in a text file or in float64. The imputer finds both.
+        held = np.array([marker], dtype)
+        if (held == imputer.missing_values).all():
+            markers = list(dict.fromkeys([marker, held.item(), float(str(held[0]))]))
+
     filled: list[Column] = []
     for column, statistic in zip(columns, imputer.statistics_, strict=True):
         replacement = category_of(statistic)
+        if marker:  # Zero is exact in any precision.
+            require_exact(imputer, column, dtype)
         if isinstance(statistic, str | bool | np.bool_):
             filled.append(_fill_text(column, marker, replacement, inputs))
         elif isinstance(replacement, float):  # Otherwise the column was empty in training, and is dropped.
-            filled.append(_fill_number(column, marker, replacement, inputs))
+            filled.append(_fill_number(column, markers, replacement, dtype, inputs))
 
     flagged = [columns[position] for position in imputer.indicator_.features_] if imputer.add_indicator else []
-    return filled + [Derived(f"{each.name} is missing", inputs.coded(each, {marker: 1.0}, 0.0)) for each in flagged]
+    flags = dict.fromkeys(markers, 1.0)
+    return filled + [Derived(f"{each.name} is missing", inputs.coded(each, flags, 0.0)) for each in flagged]
 
 
 def one_hot_encoder(encoder: Any, columns: list[Column], inputs: Inputs) -> list[Column]:
@@ -70,7 +92,10 @@ class _EncoderLevels:
                 f"the column {column.name!r} treats None, NaN or empty text in different ways, and in a model file "
                 "they are one missing value. Make them all NaN, and fit again"
             )
-        if isinstance(column, Raw) and (texts := [each for each in found if isinstance(each, str)]):
+        require_exact(encoder, column, encoder.categories_[position].dtype)
+        if isinstance(column, Raw) and any(isinstance(each, float) for each in found):
+            inputs.mark_number(column)
+        elif isinstance(column, Raw) and (texts := [each for each in found if isinstance(each, str)]):
             inputs.mark_text(column, texts)
             if isinstance(encoder.categories_[position][0], bool | np.bool_):
                 inputs.mark_boolean(column)
@@ -88,7 +113,7 @@ class _EncoderLevels:
 def _fill_text(column: Column, marker: Category, replacement: Category, inputs: Inputs) -> Raw:
     if isinstance(column, Derived) or isinstance(marker, float):
         raise UnsupportedModelError(f"SimpleImputer mixes numbers with text in the column {column.name!r}")
-    inputs.mark_text(column, [])
+    inputs.mark_filled_with_text(column)
     if replacement is None and marker is None:  # Empty text stays the missing value.
         return column
     if not isinstance(replacement, str):
@@ -96,15 +121,22 @@ def _fill_text(column: Column, marker: Category, replacement: Category, inputs: 
     return replace(column, replaced=(*column.replaced, (marker, replacement)))
 
 
-def _fill_number(column: Column, marker: Category, replacement: float, inputs: Inputs) -> Derived:
+def _fill_number(
+    column: Column, markers: list[Category], replacement: float, dtype: np.dtype[Any], inputs: Inputs
+) -> Derived:
     value = inputs.number(column)
-    if isinstance(marker, float):
-        # With a number as its marker, the imputer refuses NaN.
-        value = fill_missing(value, INVALID)
-        return Derived(column.name, choose(value, "==", marker, replacement, value))
-    if marker is not None:
-        raise UnsupportedModelError(f"SimpleImputer looks for {marker!r} in the number column {column.name!r}")
-    return Derived(column.name, fill_missing(value, replacement))
+    # With a number as its marker, the imputer refuses NaN.
+    result = value = fill_missing(value, replacement if markers == [None] else INVALID)
+    for marker in markers:
+        if isinstance(marker, str):
+            raise UnsupportedModelError(f"SimpleImputer looks for {marker!r} in the number column {column.name!r}")
+        for number in () if marker is None else equals_of(column, marker):
+            result = choose(value, "==", number, replacement, result)
+
+    fills = column.fills if isinstance(column, Derived) else ()
+    if is_narrow(dtype) and (held := float(dtype.type(replacement))) != replacement:
+        fills = (*fills, (held, replacement))
+    return Derived(column.name, result, arithmetic_of(column), fills)
 
 
 def _label(category: Category) -> str:

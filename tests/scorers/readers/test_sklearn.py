@@ -98,6 +98,12 @@ PREPARATIONS = {
         ["color"], SimpleImputer(missing_values="blue", strategy="constant", fill_value="red"), one_hot()
     ),
     "text_constant": on(["shop"], SimpleImputer(strategy="constant", add_indicator=True), one_hot()),
+    "text_constant_beside_numbers": on(
+        ["shop", "floor", "member"], SimpleImputer(strategy="constant", fill_value="missing"), one_hot()
+    ),
+    "text_constant_then_scaled": on(
+        ["shop", "a"], SimpleImputer(strategy="constant"), ColumnTransformer([("a", StandardScaler(), [1])])
+    ),
     "none_marker": on(["none"], SimpleImputer(missing_values=None, strategy="most_frequent"), one_hot()),
     "imputed_together": on(["shop", "grade", "member"], SimpleImputer(strategy="most_frequent"), one_hot()),
     "one_hot": on(CATEGORIES, one_hot()),
@@ -155,6 +161,41 @@ def test_text_with_gaps_in_the_outside_runtimes(runtime):
     np.testing.assert_allclose(found.distances, pipeline.transform(NEW).min(axis=1), rtol=1e-11)
 
 
+@pytest.mark.parametrize("unknown", ["ignore", "error"])
+def test_number_codes_behind_a_text_fill_value(unknown):
+    rows = pd.DataFrame({"sex": ["m"] * 5 + [np.nan], "class": [1, 1, 1, 3, 3, 3]})
+    imputer = SimpleImputer(strategy="constant", fill_value="missing")
+    assert_scores_like(fitted(make_pipeline(imputer, one_hot(handle_unknown=unknown)), rows), rows)
+
+
+@pytest.mark.parametrize("marker", ["?", "unknown", "-1"])
+def test_digits_that_are_imputed_as_text_and_then_scaled(marker):
+    rows = pd.DataFrame({"n": ["1", "1", "5", "20", marker, "21"]}, dtype=object)
+    imputer = SimpleImputer(missing_values=marker, strategy="most_frequent")
+    assert_scores_like(fitted(make_pipeline(imputer, StandardScaler()), rows), rows)
+
+
+def test_the_indicator_of_a_text_column_that_held_only_its_marker():
+    rows = pd.DataFrame({"a": ["x", "y", "z"], "b": "?"}, dtype=object)
+    imputer = SimpleImputer(missing_values="?", strategy="most_frequent", add_indicator=True)
+    assert_scores_like(fitted(make_pipeline(imputer, one_hot()), rows), rows.assign(b=["?", "new", "?"]))
+
+
+@pytest.mark.parametrize("marker", [-999.9, np.float32(-999.9)])
+def test_a_float32_marker(marker):
+    rows = pd.DataFrame({"t": np.array([1, 2, 20, 21, 22, 23, -999.9], "f4")})
+    pipeline = fitted(SimpleImputer(missing_values=marker, add_indicator=True), rows)
+    scorer = Scorer(from_sklearn(pipeline))
+    for table in (rows, pl.read_csv(rows.to_csv(index=False).encode())):
+        np.testing.assert_allclose(scorer.score(table)["distance"], pipeline.transform(rows).min(axis=1), atol=1e-2)
+
+
+def test_a_float32_fill_value_is_the_category_that_was_learned():
+    rows = pd.DataFrame({"t": np.array([1, 1, 2, 2, np.nan, np.nan], "f4")})
+    pipeline = fitted(make_pipeline(SimpleImputer(strategy="constant", fill_value=0.1), OneHotEncoder()), rows)
+    assert_scores_like(pipeline, rows)
+
+
 def test_a_table_that_went_through_a_text_file():
     pipeline = fitted(MIXED)
     texts = pl.read_csv(NEW.to_csv(index=False).encode(), infer_schema=False)
@@ -202,6 +243,7 @@ class Shifted(StandardScaler):
         (on(NUMBERS, PolynomialFeatures()), "PolynomialFeatures is not supported"),
         (on(NUMBERS, Shifted()), "Shifted is not supported: as a subclass of StandardScaler"),
         (on(NUMBERS, FunctionTransformer(np.tanh)), r"FunctionTransformer\(tanh\)"),
+        (on(["floor", "a"], Normalizer(), one_hot()), "OneHotEncoder looks for exact values in 'floor'"),
         (on(["none"], SimpleImputer(strategy="constant"), one_hot()), "'none' treats None, NaN or empty text"),
         (
             make_column_transformer((one_hot(), ["member"]), (StandardScaler(), ["member", "a"])),
