@@ -1,4 +1,4 @@
-"""Common calculations, built from the basic nodes so that every runtime gives the same bits."""
+"""Common calculations, built from the basic nodes so that every format can carry them."""
 
 import math
 import operator
@@ -11,6 +11,8 @@ from .expressions import Constant, Expression, Operand, arithmetic, call, choose
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")
 _LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
 _SERIES_TERMS = 10
+_HALVES_SPLITTER = 2.0**27 + 1
+_SMALLEST_POWER_OF_TEN = 1e-307
 
 
 def minimum(first: Operand, second: Operand) -> Expression:
@@ -51,6 +53,29 @@ def unit_length(values: Sequence[Expression]) -> list[Expression]:
     """The row divided by its Euclidean length. A zero row is invalid."""
     length = call("sqrt", squared_length(values))
     return [value / length for value in values]
+
+
+def log10(value: Expression) -> Expression:
+    """The nearest whole exponent, plus the logarithm of what is left. Invalid at and below 0.
+
+    At a power of ten nothing is left, so the result is exact. Beside one, the last addition is the only rounding
+    that counts, so `floor` of the result steps where it does in a math library.
+    """
+    rough = call("ln", value) / math.log(10)
+    exponent = call("floor", rough + 0.5)
+    power = call("pow", 10.0, absolute(exponent))
+    # A double holds no negative power of ten. So multiply by the positive one, in halves that lose no bits.
+    wide = value * _HALVES_SPLITTER
+    high = wide - (wide - value)
+    excess = choose(exponent, "<", 0.0, (high * power - 1.0) + (value - high) * power, (value - power) / power)
+    return choose(value, "<", _SMALLEST_POWER_OF_TEN, rough, exponent + call("log1p", excess) / math.log(10))
+
+
+def expm1(value: Expression) -> Expression:
+    """exp(value) - 1. Near 0 that loses its digits, and Kahan's quotient brings them back."""
+    grown = call("exp", value)
+    near_zero = choose(grown, "==", 1.0, value, (grown - 1.0) * value / call("ln", grown))
+    return choose(absolute(value), "<", 0.5, near_zero, grown - 1.0)
 
 
 def portable_log1p(value: Expression) -> Expression:

@@ -183,7 +183,8 @@ FUNCTIONS: Mapping[str, tuple[str, Callable[..., Value]]] = {
     "m.exp": ("x", _function("exp")),
     "m.ln": ("x", _function("ln")),
     "m.ln1p": ("x", _function("log1p")),
-    "m.log10": ("x", lambda x: call("ln", number(x)) / math.log(10)),
+    "m.log10": ("x", lambda x: formulas.log10(number(x))),
+    # Engines compute this very quotient, which for 1000 in base 10 is just under 3.
     "m.log": ("x base", lambda x, base: call("ln", number(x)) / call("ln", number(base))),
     "m.pi": ("", lambda: math.pi),
     "m.e": ("", lambda: math.e),

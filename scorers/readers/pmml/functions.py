@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 from ....model import expressions as ex
 from ....model.expressions import MISSING, Constant, Expression
-from ....model.formulas import absolute, is_missing, maximum, minimum, total
+from ....model.formulas import absolute, expm1, is_missing, log10, maximum, minimum, total
 from .values import (
     DataType,
     Number,
     Text,
+    Typing,
     UntranslatableError,
     Value,
     as_number,
     as_text,
-    float32,
+    compared_with,
     missing_flag,
     select,
-    widest,
 )
 
 ANY = sys.maxsize
@@ -38,14 +38,15 @@ class Builtin(NamedTuple):
     """About how many nodes it builds for one or two arguments."""
 
 
-def _numeric(formula: Callable[..., Expression], result: DataType | None = None) -> Callable[..., Value]:
+def _numeric(
+    formula: Callable[..., Expression], result: DataType | None = None, skip_missing: bool = False
+) -> Callable[..., Number]:
     """The result has the type `result`, or else that of the widest argument."""
 
-    def translate(*arguments: Value) -> Value:
+    def translate(*arguments: Value) -> Number:
         numbers = [as_number(argument) for argument in arguments]
-        data_type = result or widest(numbers)
-        value = formula(*(number.expression for number in numbers))
-        return Number(float32(value) if data_type == "float" else value, data_type)
+        typing = Typing.fixed(result) if result else Typing.widest(numbers, skip_missing)
+        return typing.result(formula(*(number.expression for number in numbers)))
 
     return translate
 
@@ -89,13 +90,33 @@ def _subtract(left: Expression, right: Expression) -> Expression:
 
 
 def _divide(left: Value, right: Value) -> Value:
-    def truncated(dividend: Expression, divisor: Expression) -> Expression:
-        quotient = dividend / divisor
+    dividend, divisor = as_number(left), as_number(right)
+    quotient = dividend.expression / divisor.expression
+
+    def truncated() -> Expression:
         if isinstance(quotient, Constant):
             return Constant(math.trunc(quotient.value)) if math.isfinite(quotient.value) else quotient
         return ex.choose(quotient, "<", 0.0, _ceil(quotient), _floor(quotient))
 
-    return _numeric(truncated if widest((left, right)) == "integer" else operator.truediv)(left, right)
+    typing = Typing.widest((dividend, divisor))
+    return typing.result(typing.where("integer", truncated, quotient))
+
+
+def _double_where(condition: Expression, number: Number) -> Number:
+    """`number`, but a double where it would be an integer and `condition` holds."""
+    typing = number.typing
+    if "integer" not in typing.types:
+        return number
+    is_integer = typing.where("integer", lambda: Constant(1.0), Constant(0.0))
+    return Typing.chosen(is_integer * condition, Typing.fixed("double"), typing).number(number.expression)
+
+
+def _power(base: Value, exponent: Value) -> Value:
+    result = _numeric(partial(ex.call, "pow"))(base, exponent)
+    match as_number(exponent).expression:
+        case Constant(value) if value >= 0:
+            return result
+    return _double_where(_test(_floor(result.expression), "<", result.expression), result)
 
 
 def _modulo(left: Expression, right: Expression) -> Expression:
@@ -123,7 +144,16 @@ def _skipping_missing(combine: Callable[..., Expression], neutral: float) -> Cal
     return aggregate
 
 
-_sum = _skipping_missing(operator.add, 0.0)
+def _aggregate(combine: Callable[..., Expression], neutral: float) -> Callable[..., Value]:
+    return _numeric(_skipping_missing(combine, neutral), skip_missing=True)
+
+
+def _average(*arguments: Value) -> Value:
+    def mean(*values: Expression) -> Expression:
+        return _skipping_missing(operator.add, 0.0)(*values) / _count_present(values)
+
+    result = _numeric(mean, skip_missing=True)(*arguments)
+    return _double_where(Constant(1.0), result) if "float" in result.typing.types else Number(result.expression)
 
 
 def _all(*conditions: Expression) -> Expression:
@@ -137,7 +167,7 @@ def _all(*conditions: Expression) -> Expression:
 
 def _equal(left: Value, right: Value) -> Number:
     if isinstance(left, Number) and isinstance(right, Number):
-        return Number(_test(left.expression, "==", right.expression), "boolean")
+        return Number(_test(left.expression, "==", compared_with(left, right)), "boolean")
     variable, fixed = (right, left) if left.literal is not None else (left, right)
     if fixed.literal is None:
         raise UntranslatableError("a comparison of text with anything but a constant")
@@ -148,14 +178,22 @@ def _ordered(comparison: ex.Comparison, swapped: bool = False) -> Callable[[Valu
     def translate(left: Value, right: Value) -> Value:
         if any(isinstance(side, Text) and side.literal is None for side in (left, right)):
             raise UntranslatableError("putting text in order")
-        first, second = (right, left) if swapped else (left, right)
-        return Number(_test(as_number(first).expression, comparison, as_number(second).expression), "boolean")
+        number = as_number(left)
+        sides = number.expression, compared_with(number, as_number(right))
+        first, second = reversed(sides) if swapped else sides
+        return Number(_test(first, comparison, second), "boolean")
 
     return translate
 
 
 def _is_in(value: Value, *members: Value) -> Number:
-    texts = [member.literal for member in members if member.literal is not None]
+    def text_of(member: Value, literal: str) -> str:
+        match value, member:
+            case Number(), Number(Constant(number), "float") if math.isfinite(number):
+                return repr(number)  # All its digits, which a double tells from those that were written.
+        return literal
+
+    texts = [text_of(member, member.literal) for member in members if member.literal is not None]
     if len(texts) < len(members):
         raise UntranslatableError("a list whose members are not constants")
     return Number(value.lookup(dict.fromkeys(texts, 1.0), 0.0, 0.0), "boolean")
@@ -214,25 +252,25 @@ BUILTINS = {
     "*": Builtin(2, 2, _numeric(operator.mul)),
     "/": Builtin(2, 2, _divide, _is_zero_divisor),
     "modulo": Builtin(2, 2, _numeric(_modulo), _is_zero_divisor, nodes=4),
-    "sum": Builtin(1, ANY, _numeric(_sum)),
-    "product": Builtin(1, ANY, _numeric(_skipping_missing(operator.mul, 1.0))),
-    "min": Builtin(1, ANY, _numeric(_skipping_missing(minimum, sys.float_info.max))),
-    "max": Builtin(1, ANY, _numeric(_skipping_missing(maximum, -sys.float_info.max))),
-    "avg": Builtin(1, ANY, _numeric(lambda *values: _sum(*values) / _count_present(values), "double")),
+    "sum": Builtin(1, ANY, _aggregate(operator.add, 0.0)),
+    "product": Builtin(1, ANY, _aggregate(operator.mul, 1.0)),
+    "min": Builtin(1, ANY, _aggregate(minimum, sys.float_info.max)),
+    "max": Builtin(1, ANY, _aggregate(maximum, -sys.float_info.max)),
+    "avg": Builtin(1, ANY, _average),
     "abs": Builtin(1, 1, _numeric(absolute), nodes=2),
     "floor": Builtin(1, 1, _numeric(_floor, "integer")),
     "ceil": Builtin(1, 1, _numeric(_ceil, "integer"), nodes=3),
     "round": Builtin(1, 1, _numeric(_round, "integer"), nodes=4),
-    "rint": Builtin(1, 1, _numeric(_rint, "double"), nodes=12),
+    "rint": Builtin(1, 1, _numeric(_rint), nodes=12),
     "threshold": Builtin(2, 2, _numeric(lambda value, limit: _test(limit, "<", value))),
     "sqrt": Builtin(1, 1, _named("sqrt"), lambda value: _test(value, "<", 0.0)),
     "hypot": Builtin(2, 2, _numeric(lambda x, y: ex.call("sqrt", x * x + y * y), "double"), nodes=4),
-    "pow": Builtin(2, 2, _named("pow"), _power_is_undefined),
+    "pow": Builtin(2, 2, _power, _power_is_undefined),
     "exp": Builtin(1, 1, _named("exp")),
-    "expm1": Builtin(1, 1, _numeric(lambda value: ex.call("exp", value) - 1.0, "double")),
+    "expm1": Builtin(1, 1, _numeric(expm1, "double"), nodes=9),
     "ln": Builtin(1, 1, _named("ln"), _at_most(0.0)),
     "ln1p": Builtin(1, 1, _named("log1p"), _at_most(-1.0)),
-    "log10": Builtin(1, 1, _numeric(lambda value: ex.call("ln", value) * math.log10(math.e), "double"), _at_most(0.0)),
+    "log10": Builtin(1, 1, _numeric(log10, "double"), _at_most(0.0), nodes=22),
     "equal": Builtin(2, 2, _equal),
     "notEqual": Builtin(2, 2, _opposite(_equal)),
     "lessThan": Builtin(2, 2, _ordered("<")),
@@ -249,6 +287,6 @@ BUILTINS = {
     "lowercase": Builtin(1, 1, _respelled(str.lower)),
     "uppercase": Builtin(1, 1, _respelled(str.upper)),
     "substring": Builtin(3, 3, _substring),
-    "trimBlanks": Builtin(1, 1, _respelled(str.strip)),
+    "trimBlanks": Builtin(1, 1, _respelled(lambda text: text.strip(" \t\r\n"))),
 }
 """All but `if`, which treats missing values in its own way."""

@@ -77,13 +77,15 @@ def read_input(mining: Node, data: Node, budget: Budget) -> tuple[Input, Value]:
             column = _boolean_input(mining, data)
             return column, as_number(_text_after_rules(column, None, budget), "boolean")
         rules = _number_rules(mining, data, data_type, budget)
-        raw: Expression = ex.Reference(name)
-        if data_type == "float":
-            raw = float32(raw)
-        elif data_type == "integer":
-            outcomes = {"as_missing": MISSING, "as_value": rules.invalid_replacement}
-            raw = whole(raw, outcomes.get(rules.invalid, INVALID))
-        return NumberInput(name, rules), Number(_number_after_rules(raw, rules), data_type)
+        raw = ex.Reference(name)
+        if data_type == "integer":
+            value = _integer_after_rules(raw, rules)
+        else:
+            value = _number_after_rules(float32(raw) if data_type == "float" else raw, rules)
+        if data_type == "float":  # A table may hold a marker in either precision, and both are flagged as gaps.
+            written = _number_rules(mining, data, "double", budget).missing_values
+            rules = replace(rules, missing_values=tuple(dict.fromkeys(written + rules.missing_values)))
+        return NumberInput(name, replace(rules, missing_words=_missing_words(data))), Number(value, data_type)
 
 
 def treat_again(value: Value, mining: Node, data: Node | None, budget: Budget) -> Value:
@@ -208,8 +210,8 @@ def _number_rules(mining: Node, data: Node | None, data_type: DataType, budget: 
         return tuple(typed(number) for number in numbers if number is not None and math.isfinite(number))
 
     budget.spend(_NODES_PER_RULE * len(data.children()) if data else 0)
-    intervals = [read_interval(each) for each in data.children("Interval")] if data else []
-    valid = [replace(each, low=typed(each.low), high=typed(each.high)) for each in intervals]
+    # Unlike the other numbers here, the margins of an Interval are doubles to JPMML even on a float field.
+    valid = [read_interval(each) for each in data.children("Interval")] if data else []
     points = (parse(text, data_type) for text in _listed(data, "valid"))
     valid += [Interval(point, point) for point in points if math.isfinite(point)]
     invalid, invalid_replacement = _invalid_treatment(mining)
@@ -231,6 +233,29 @@ def _number_rules(mining: Node, data: Node | None, data_type: DataType, budget: 
     if low > high or (math.isinf(low) and math.isinf(high)):
         raise mining.invalid("outliers needs a lowValue or a highValue, and lowValue may not be the greater")
     return replace(rules, outliers=outliers, low=typed(low), high=typed(high))
+
+
+def _missing_words(data: Node) -> tuple[str, ...]:
+    words: list[str] = []
+    for text in filter(None, map(str.strip, _listed(data, "missing"))):
+        if (number := parse_number(text)) is None:
+            words.append(text)
+        elif math.isinf(number):  # A table may hold it as a number, which has its own spelling.
+            words += [text, str(number)]
+    return tuple(dict.fromkeys(words))
+
+
+def _integer_after_rules(raw: Expression, rules: NumberRules) -> Expression:
+    """A fraction is invalid, unless it is declared to be missing."""
+    for marker in rules.missing_values:
+        if not marker.is_integer():
+            raw = ex.choose(raw, "==", marker, MISSING, raw)
+    outcome = {"as_missing": MISSING, "as_value": rules.invalid_replacement}.get(rules.invalid, INVALID)
+    if math.isfinite(outcome) and (outcome in rules.missing_values or not rules.low <= outcome <= rules.high):
+        # The rules would change this replacement, but it is final.
+        value = ex.choose(ex.call("floor", raw), "==", raw, _number_after_rules(raw, rules), outcome)
+        return ex.fill_missing(value, rules.replacement)
+    return _number_after_rules(whole(raw, outcome), rules)
 
 
 def _number_after_rules(raw: Expression, rules: NumberRules) -> Expression:

@@ -2,6 +2,9 @@
 
 A Model computes only numbers. So text stays a promise: asked for a number for each of its possible values, it
 builds the expression that gives them.
+
+A number's type decides how it is divided, rounded and compared. As in JPMML, it can differ from row to row: the
+result of an `if` has the type of the branch that was taken.
 """
 
 from __future__ import annotations
@@ -9,14 +12,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Literal
 
 import numpy as np
 
 from ....model import expressions as ex
 from ....model.expressions import INVALID, MISSING, Constant, Expression
-from ....model.formulas import is_missing
+from ....model.formulas import is_missing, maximum
 from .budget import Budget
 from .nodes import Node, parse_number, quote
 
@@ -52,17 +56,79 @@ def located(node: Node) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
+class Typing:
+    """The types that a number can have, and which of them it has in each row."""
+
+    types: frozenset[DataType]
+    rank: Expression
+    """A position in `DATA_TYPES`. It is never missing."""
+
+    @classmethod
+    def fixed(cls, data_type: DataType) -> Typing:
+        return cls(frozenset([data_type]), Constant(DATA_TYPES.index(data_type)))
+
+    @classmethod
+    def chosen(cls, condition: Expression, then: Typing, otherwise: Typing) -> Typing:
+        rank = ex.fill_missing(select(condition, then.rank, otherwise.rank), 0.0)
+        return cls(then.types | otherwise.types, rank)
+
+    @classmethod
+    def widest(cls, numbers: Iterable[Number], skip_missing: bool = False) -> Typing:
+        """That of a result, which is at least an integer. With `skip_missing`, a missing argument does not count."""
+        least, types, ranks = DATA_TYPES.index("integer"), set[DataType](), []
+        for number in numbers:
+            typing = number.typing
+            types |= typing.types
+            if skip_missing and number.expression.may_be_missing:
+                ranks.append((number.expression, typing.rank))
+            else:
+                least = max(least, min(map(DATA_TYPES.index, typing.types)))
+                ranks.append((None, typing.rank))
+        types = set[DataType](DATA_TYPES[max(least, DATA_TYPES.index(each))] for each in types)
+        if len(types) == 1:
+            return cls.fixed(*types)
+        counted = (rank if value is None else select(is_missing(value), Constant(0.0), rank) for value, rank in ranks)
+        return cls(frozenset(types), reduce(maximum, counted, Constant(least)))
+
+    def where(self, data_type: DataType, then: Callable[[], Expression], otherwise: Expression) -> Expression:
+        """`then()` in the rows where the number has this type."""
+        if data_type not in self.types or (special := then()) == otherwise:
+            return otherwise
+        if len(self.types) == 1:
+            return special
+        return ex.choose(self.rank, "==", DATA_TYPES.index(data_type), special, otherwise)
+
+    def number(self, expression: Expression) -> Number:
+        """A number of these types, which `expression` already fits."""
+        return Number(expression, max(self.types, key=DATA_TYPES.index), varying=self if len(self.types) > 1 else None)
+
+    def result(self, expression: Expression) -> Number:
+        """The same, for what was computed in double precision."""
+        return self.number(self.where("float", lambda: float32(expression), expression))
+
+
+@dataclass(frozen=True)
 class Number:
     """A boolean is 1 or 0."""
 
     expression: Expression
     type: DataType = "double"
     literal: str | None = None
-    """How a constant was written."""
+    """A constant as text."""
+    varying: Typing | None = None
+    """Given if the type differs between rows. `type` is then the widest."""
+
+    @property
+    def typing(self) -> Typing:
+        return self.varying or Typing.fixed(self.type)
 
     def lookup(self, table: Table, otherwise: float, if_missing: float) -> Expression:
         """A number for each value. The table's keys are read in this value's type, and the first match wins."""
         value = self.expression
+        if self.varying:
+            single, double = Number(value, "float"), Number(value, "double")
+            asked = table, otherwise, if_missing
+            return self.varying.where("float", lambda: single.lookup(*asked), double.lookup(*asked))
         keyed = {parse(text, self.type): result for text, result in reversed(list(table.items()))}
         if isinstance(value, ex.Lookup):
             keyed[INVALID] = INVALID
@@ -101,9 +167,22 @@ def parse(text: str | None, data_type: DataType) -> float:
 
 def constant(text: str | None, data_type: DataType) -> Value:
     if data_type != "string":
-        return Number(Constant(parse(text, data_type)), data_type, text or None)
+        value = parse(text, data_type)
+        return Number(Constant(value), data_type, _spelling(value, data_type) if math.isfinite(value) else text or None)
     labels = () if text is None else (text,)
     return Text(lambda *numbers: Constant(outcome(*numbers)(text)), labels, text)
+
+
+def _spelling(value: float, data_type: DataType) -> str:
+    """As Java writes it, which is the text that JPMML compares with a text field."""
+    if data_type == "boolean":
+        return "true" if value else "false"
+    if data_type == "integer" and value.is_integer():
+        return str(int(value))
+    number = np.float32(value) if data_type == "float" else value
+    if not value or 1e-3 <= abs(value) < 1e7:
+        return np.format_float_positional(number, trim="0")
+    return np.format_float_scientific(number, trim="0", exp_digits=1).upper().replace("+", "")
 
 
 def outcome(table: Table, otherwise: float, if_missing: float) -> Outcome:
@@ -133,8 +212,10 @@ def as_number(value: Value, data_type: DataType | None = None) -> Number:
         data_type = data_type or "double"
         numbers = {label: parse(label, data_type) for label in value.labels}
         return Number(value.lookup(numbers, 0.0, MISSING), data_type)
-    if data_type is None or data_type == value.type:
+    if data_type is None:
         return value
+    if data_type == value.type:
+        return replace(value, varying=None) if value.varying else value
     number = value.expression
     if DATA_TYPES.index(data_type) < DATA_TYPES.index(value.type):
         if data_type == "boolean":
@@ -166,9 +247,21 @@ def as_text(value: Value) -> Text:
     return Text(lookup, tuple(_BOOLEANS) if value.type == "boolean" else None)
 
 
-def widest(values: Iterable[Value]) -> DataType:
-    """The type of a result, which is at least integer."""
-    return DATA_TYPES[max(1, *(DATA_TYPES.index(value.type) for value in values))]
+def compared_with(left: Number, right: Number) -> Expression:
+    """`right` as a comparison takes it: in the type of `left`, so that a float 0.7 equals the constant 0.7."""
+
+    def rounded() -> Expression:
+        if isinstance(right.expression, Constant):
+            single = parse(repr(right.expression.value), "float") if _is_typed(right) else INVALID
+            return Constant(single) if math.isfinite(single) else right.expression
+        return right.expression if right.typing.types <= {"boolean", "float"} else float32(right.expression)
+
+    return left.typing.where("float", rounded, right.expression)
+
+
+def _is_typed(number: Number) -> bool:
+    """False for the missing and the invalid constant, whose type can never count."""
+    return not isinstance(number.expression, Constant) or math.isfinite(number.expression.value)
 
 
 def whole(number: Expression, otherwise: float) -> Expression:
@@ -195,8 +288,11 @@ def filled(value: Value, text: str | None) -> Value:
         return value
     if isinstance(value, Number):
         number = parse(text, value.type)
-        data_type = "double" if value.type == "integer" and not number.is_integer() else value.type
-        return Number(ex.fill_missing(value.expression, number), data_type)
+        typing = value.typing
+        filler = "double" if value.type == "integer" and not number.is_integer() else value.type
+        if value.expression.may_be_missing and typing.types != {filler}:
+            typing = Typing.chosen(is_missing(value.expression), Typing.fixed(filler), typing)
+        return typing.number(ex.fill_missing(value.expression, number))
     labels = None if value.labels is None else (*value.labels, text)
     return Text(lambda table, otherwise, _: value.lookup(table, otherwise, table.get(text, otherwise)), labels)
 
@@ -250,8 +346,9 @@ def _select_in_table(condition: ex.Lookup, *branches: Expression) -> Expression 
 
 def select_value(condition: Expression, then: Value, otherwise: Value, budget: Budget) -> Value:
     if isinstance(then, Number) and isinstance(otherwise, Number):
-        data_type = then.type if then.type == otherwise.type else widest((then, otherwise))
-        return Number(select(condition, then.expression, otherwise.expression), data_type)
+        typings = [each.typing for each in (then, otherwise) if _is_typed(each)] or [then.typing]
+        typing = typings[0] if typings[0] == typings[-1] else Typing.chosen(condition, *typings)
+        return typing.number(select(condition, then.expression, otherwise.expression))
     if any(each.type in ("float", "double") and each.literal is None for each in (then, otherwise)):
         return select_value(condition, as_number(then), as_number(otherwise), budget)
     first, second = as_text(then), as_text(otherwise)

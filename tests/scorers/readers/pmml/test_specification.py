@@ -8,6 +8,9 @@ import polars as pl
 import pytest
 
 from kferry.exporters.pmml import to_pmml
+from kferry.model import DataError
+from kferry.pipeline import score
+from kferry.scorers import load
 from kferry.scorers.readers.pmml import read_pmml
 from tests.runtimes import jpmml_evaluator, score_by_definition
 
@@ -184,6 +187,87 @@ def assert_scores_as_jpmml(content, rows):
 @pytest.mark.parametrize("name", CASES)
 def test_scores_as_jpmml_does(name):
     assert_scores_as_jpmml(*CASES[name])
+
+
+def whole(number):
+    return f"<Constant>{number}</Constant>"
+
+
+LIMITS = {
+    "float at least": document(flag(apply("greaterOrEqual", X, 0.7)), x_type="float"),
+    "float equal": document(flag(apply("equal", X, -999.9)), x_type="float"),
+    "float on the right": document(flag(apply("lessOrEqual", 0.7, X)), x_type="float"),
+    "float member": document(flag(apply("isIn", X, constant(0.7, "float"), 3))),
+    "float margin": document(x_type="float", x_values='<Interval closure="closedOpen" leftMargin="0.7"/>'),
+    "float average": document(apply("avg", X, whole(1), whole(1)), x_type="float"),
+    "integer power": document(apply("/", apply("pow", X, whole(2)), whole(10)), x_type="integer"),
+    "integer rint": document(apply("/", apply("rint", X), whole(4)), x_type="integer"),
+    "integer branch": document(apply("/", apply("if", apply("isMissing", X), 0.5, X), whole(4)), x_type="integer"),
+    "integer unless filled": document(
+        apply("/", '<FieldRef field="x" mapMissingTo="0.5"/>', whole(4)), x_type="integer"
+    ),
+    "fraction replaced for good": document(
+        x_type="integer",
+        x_rules='invalidValueTreatment="asValue" invalidValueReplacement="-1" '
+        'outliers="asExtremeValues" lowValue="1" highValue="9"',
+    ),
+    "fraction declared missing": document(
+        x_type="integer", x_values='<Value value="0.7" property="missing"/>', x_rules='missingValueReplacement="1"'
+    ),
+    "number as text": document(flag(apply("isIn", S, 1, whole("007"), 1e7))),
+}
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_types_at_their_limits(name):
+    rows = pl.DataFrame({"x": [0.7, -999.9, 3.0, 2.5, 12.0], "y": 0.0, "s": ["1", "1.0", "7", "007", "1.0E7"]})
+    assert_scores_as_jpmml(LIMITS[name], rows)
+
+
+def test_a_whole_number_to_a_negative_power_keeps_its_fraction():
+    # JPMML fails on it.
+    content = document(apply("/", apply("pow", X, whole(-1)), whole(2)), x_type="integer")
+    rows = pl.DataFrame({"x": [2.0], "y": 0.0, "s": "a"})
+    assert score_by_definition(read_pmml(content), rows).distances.tolist() == [100.25]
+
+
+@pytest.mark.parametrize("rounding", ["floor", "ceil"])
+def test_log10_steps_where_it_does_in_jpmml(rounding):
+    powers = [float(f"1e{exponent}") for exponent in (-5, -2, -1, 0, 1, 3, 6, 15, 22)]
+    values = [power + steps * math.ulp(power) for power in powers for steps in (-40, -3, -1, 0, 1, 3, 40)]
+    rows = pl.DataFrame({"x": values, "y": 0.0, "s": "a"})
+    assert_scores_as_jpmml(document(apply(rounding, apply("log10", X))), rows)
+
+
+def test_expm1_keeps_its_digits_near_zero():
+    rows = pl.DataFrame({"x": [1e-20, -1e-10, 1e-5, 0.4, -800.0], "y": 0.0, "s": "a"})
+    assert_scores_as_jpmml(document(apply("/", apply("expm1", X), X)), rows)
+
+
+@pytest.mark.parametrize("marker", [-999.9, np.float32(-999.9)])
+def test_the_marker_of_a_float_field_is_flagged(marker):
+    scorer = load(document(x_type="float", x_values='<Value value="-999.9" property="missing"/>'))
+    assert "missing:x" in scorer.score({"x": marker, "y": 0.0, "s": "a"})["flags"]
+
+
+@pytest.mark.parametrize("word", [".", "not asked", "-INF"])
+def test_a_word_declared_missing_in_a_number_field(word, tmp_path):
+    content = document(x_values=f'<Value value="{word}" property="missing"/>', x_rules='missingValueReplacement="7"')
+    rows = pl.DataFrame({"x": [word, "2.5"], "y": 0.0, "s": "a"})
+    expected = [distance for _, distance in jpmml_scores(content, rows)]
+    assert expected == [107, 102.5]
+
+    scorer = load(content)
+    assert scorer.score(rows)["distance"].to_list() == expected
+    assert ["missing:x" in flags for flags in scorer.score(rows)["flags"]] == [True, False]
+    assert scorer.score(rows.to_pandas().assign(x=[word, 2.5]))["distance"].to_list() == expected
+    assert scorer.score(rows.row(0, named=True))["distance"] == 107
+    rows.write_csv(tmp_path / "rows.csv")
+    score(content, tmp_path / "rows.csv", out=tmp_path / "scored.csv")
+    assert pl.read_csv(tmp_path / "scored.csv")["distance"].to_list() == expected
+    for column, other in (("x", "other"), ("y", word)):
+        with pytest.raises(DataError, match="number"):
+            scorer.score(rows.with_columns(pl.lit(other).alias(column)))
 
 
 @pytest.mark.parametrize("expression", [S, flag(S), '<NormDiscrete field="s" value="false"/>'])
