@@ -175,7 +175,8 @@ FUNCTIONS: Mapping[str, tuple[str, Callable[..., Value]]] = {
     "m.exp": ("x", lambda x: call("exp", number(x))),
     "m.ln": ("x", lambda x: call("ln", number(x))),
     "m.ln1p": ("x", lambda x: call("log1p", number(x))),
-    "m.log10": ("x", lambda x: call("ln", number(x)) / math.log(10)),
+    "m.log10": ("x", lambda x: formulas.log10(number(x))),
+    # Engines compute this very quotient, which for 1000 in base 10 is just under 3.
     "m.log": ("x base", lambda x, base: call("ln", number(x)) / call("ln", number(base))),
     "m.pi": ("", lambda: math.pi),
     "m.e": ("", lambda: math.e),
