@@ -17,6 +17,6 @@ if TYPE_CHECKING:
     from .packed_sample import PackedSample
     from .program import Program, identity_program, translate
     from .screen import Rescaling
-    from .threads import keep_freed_memory, parallel_map, thread_count
+    from .threads import check_not_forked, is_forked, keep_freed_memory, parallel_map, thread_count
 else:
     __all__, __getattr__, __dir__ = public_names(__name__)

@@ -1,16 +1,59 @@
-"""One pool of threads for kernels that release the GIL."""
+"""One pool of threads for kernels that release the GIL, and what a fork does to threads."""
 
 import os
+import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..model import UsageError, option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_THREADS = Path("/proc/self/task")
+_POLARS_WORKER = re.compile(rb"polars-[0-9]|async-executor")
+
+
+class _PolarsThreads:
+    """Polars starts its workers once. A child forked after that has none, and would wait for them forever."""
+
+    def __init__(self) -> None:
+        self.wanted = self.started = self.lost = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._look, after_in_child=self._lose)
+
+    def _look(self) -> None:
+        if not _THREADS.is_dir():  # Only Linux lists them.
+            self.started = self.wanted
+        for name in _THREADS.glob("*/comm"):
+            with suppress(OSError):
+                self.started = self.started or bool(_POLARS_WORKER.match(name.read_bytes()))
+
+    def _lose(self) -> None:
+        self.lost = self.started
+
+
+_polars_threads = _PolarsThreads()
+
+
+def is_forked() -> bool:
+    """Whether this process was forked from one in which Polars had run, so that Polars cannot run here."""
+    return _polars_threads.lost
+
+
+def check_not_forked() -> None:
+    """Call this before Polars is given any work."""
+    _polars_threads.wanted = True
+    if is_forked():
+        raise UsageError(
+            "This process was forked after its parent had used Polars, which reads kferry's tables and would hang "
+            'here. Start the workers with multiprocessing.get_context("spawn"), or use threads'
+        )
 
 
 def thread_count(threads: int | None) -> int:

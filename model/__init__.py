@@ -23,7 +23,16 @@ if TYPE_CHECKING:
         warn,
     )
     from .exports import public_names
-    from .files import check_output, output_errors, staged_file, staged_files, user_location, user_path
+    from .files import (
+        Alongside,
+        check_output,
+        output_errors,
+        provisional_file,
+        staged_file,
+        staged_files,
+        user_location,
+        user_path,
+    )
     from .formats import FOLDER_FORMATS, FORMATS, WRITTEN_FORMATS, format_for
     from .inputs import (
         UNSEEN,

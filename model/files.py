@@ -1,23 +1,31 @@
 """Outputs that appear whole or not at all.
 
-Files are written in a hidden scratch folder on the output's file system. One file, or a new folder, then appears by
+Files are written in a private scratch folder on the output's file system. One file, or a new folder, then appears by
 one rename. Several files in an existing folder cannot, so each name first becomes a link through one more link,
 `current`, which leads to the old files. One rename points `current` at the new files, and the links then give way to
 the files that they lead to. A process killed at any moment leaves all the old files or all the new ones.
 """
 
 import os
+import re
 import shutil
+import stat
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from .errors import OutputError, option
+from .errors import OutputError, UsageError, option
 
 _SCRATCH = ".kferry-partial-"
+# One slash is enough, since that is what `Path` leaves of two. One letter is a Windows drive.
+_URL_SCHEME = re.compile(r"(?:jdbc:)?[a-z][a-z0-9+._-]+:(?=/)|jdbc:", re.IGNORECASE)
+_ACCESS_LIST = "system.posix_acl_access"
+
+Alongside = Callable[[], AbstractContextManager[object]]
+"""Puts a job's other outputs in place around the last step of its main one, and takes them back if that fails."""
 
 
 def user_location(name: str | os.PathLike[str]) -> str:
@@ -26,7 +34,14 @@ def user_location(name: str | os.PathLike[str]) -> str:
 
 
 def user_path(name: str | os.PathLike[str]) -> Path:
-    return Path(user_location(name))
+    """A local path. The error for a URL shows only its scheme, since any other part may hold a password."""
+    location = user_location(name)
+    if scheme := _URL_SCHEME.match(location):
+        raise UsageError(
+            f"{scheme[0]}//... is a URL, and only a local path works here. Use a local file, and copy it yourself. "
+            "For a local folder whose name ends in a colon, give the full path"
+        )
+    return Path(location)
 
 
 def check_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
@@ -50,17 +65,52 @@ def output_errors(name: Path | str) -> Iterator[None]:
 
 
 @contextmanager
-def staged_file(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def staged_file(
+    path: Path, *, overwrite: bool, inputs: Iterable[Path] = (), alongside: Alongside = nullcontext
+) -> Iterator[Path]:
     """Yield a scratch path, which becomes `path` if the block ends well. Its folder is free for temporary files."""
     check_output(path, overwrite=overwrite, inputs=inputs)
     with output_errors(path), _scratch(_real(path).parent) as scratch:
         written = scratch / "output.partial"
-        yield written
+        written.touch()
+        with _private(written):
+            yield written
         _check_name(path, overwrite)
         target = _real(path)
-        _keep_mode(target, written)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        written.replace(target)
+        _keep_access(target, written)
+        with alongside():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            written.replace(target)
+
+
+@contextmanager
+def provisional_file(path: Path, content: bytes, *, overwrite: bool) -> Iterator[None]:
+    """Write a small file now, and put back what was there if the block fails."""
+    with ExitStack() as stack:
+        with output_errors(path):
+            check_output(path, overwrite=overwrite)
+            target = _real(path)
+            old = stack.enter_context(_scratch(target.parent)) / "old"
+            new_folders = [each for each in target.parents if not each.exists()]
+            if existed := target.exists():
+                try:
+                    old.hardlink_to(target)
+                except OSError:
+                    shutil.copy2(target, old)
+                    _keep_access(target, old)
+        with staged_file(path, overwrite=overwrite) as staged:
+            staged.write_bytes(content)
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):
+                if existed:
+                    old.replace(target)
+                else:
+                    target.unlink()
+                for folder in new_folders:
+                    folder.rmdir()
+            raise
 
 
 @contextmanager
@@ -76,7 +126,8 @@ def staged_files(folder: Path, names: Sequence[str], *, overwrite: bool, inputs:
     with output_errors(folder), _scratch(target) as scratch:
         new = scratch / "new"
         new.mkdir()
-        yield new
+        with _private(new):
+            yield new
         if not target.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
             new.rename(target)
@@ -84,7 +135,9 @@ def staged_files(folder: Path, names: Sequence[str], *, overwrite: bool, inputs:
         with _lock(target):
             for name in names:
                 _check_name(folder / name, overwrite)
-                _keep_mode(target / name, new / name)
+                _keep_access(target / name, new / name)
+            with suppress(OSError):
+                scratch.chmod(0o711)  # Whoever may read the files must be able to follow the links to them.
             _replace_set(target, names, scratch)
             _clear(scratch)
 
@@ -114,10 +167,34 @@ def _nearest_folder(folder: Path) -> Path:
     return next(each for each in (folder, *folder.parents) if each.exists())
 
 
-def _keep_mode(old: Path, new: Path) -> None:
-    """A private file stays private when it is replaced."""
-    with suppress(FileNotFoundError, PermissionError):
-        shutil.copymode(old, new)
+@contextmanager
+def _private(path: Path) -> Iterator[None]:
+    """For its owner alone until the block ends, and then with the mode that the system gave it."""
+    usual = stat.S_IMODE(path.stat().st_mode)
+    with suppress(OSError):  # Some file systems have no modes.
+        path.chmod(usual & ~0o077)
+    yield
+    with suppress(OSError):
+        path.chmod(usual)
+
+
+def _keep_access(old: Path, new: Path) -> None:
+    """Give `new` the owner, group and permissions of `old`, as far as this user may."""
+    if not (old.exists() and new.exists()):
+        return
+    before = old.stat()
+    if sys.platform != "win32":
+        for owner, group in ((-1, before.st_gid), (before.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(new, owner, group)
+    mode = stat.S_IMODE(before.st_mode)
+    if new.stat().st_gid != before.st_gid:
+        mode &= ~0o070 | (mode & 0o007) << 3  # Another group gets no more than everyone had.
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST))
+    with suppress(OSError):
+        new.chmod(mode)
 
 
 @contextmanager
@@ -132,7 +209,7 @@ def _scratch(folder: Path) -> Iterator[Path]:
     with ExitStack() as held:
         try:
             while not scratch.exists():  # Until it is locked, another run may clear it as abandoned.
-                scratch.mkdir()
+                scratch.mkdir(0o700)
                 held.enter_context(_lock(scratch))
             yield scratch
         finally:

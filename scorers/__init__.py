@@ -27,6 +27,6 @@ if TYPE_CHECKING:
         with_columns,
     )
     from .step import ScoringStep
-    from .tally import ScoringTally, TextTally
+    from .tally import ScoringTally, TextTally, deviation_unit
 else:
     __all__, __getattr__, __dir__ = public_names(__name__)

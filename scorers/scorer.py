@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ..engine import BAD_ROW, Engine, parallel_map, thread_count
+from ..engine import BAD_ROW, Engine, check_not_forked, is_forked, parallel_map, thread_count
 from ..model import Model, UsageError, output_name
-from ..tables import MemoryTable, open_frame
+from ..tables import MemoryTable, open_frame, plain_numbers, readable
 from .binding import Binder, Bound
 from .blame import all_problems
 from .one_row import RowScorer
@@ -57,7 +57,12 @@ class Scorer:
         if is_spark_frame(rows):
             raise UsageError("predict() would collect a Spark DataFrame here. Use score(), which runs on the executors")
         positions = self._engine.positions(rows) if self._is_ready(rows) and columns is None else None
+        if positions is None and is_forked() and not self._binder.categories:
+            # Plain numbers need no Polars, so they still work here.
+            numbers = plain_numbers(rows, self._binder_for(columns).positions)
+            positions = None if numbers is None else self._engine.positions(numbers)
         if positions is None or positions.min(initial=0) == BAD_ROW:
+            check_not_forked()
             bound = self._bind(open_frame(rows), self._binder_for(columns))
             positions = self._engine.positions(bound.columns)
             if bound.problems or positions.min(initial=0) == BAD_ROW:
@@ -83,6 +88,7 @@ class Scorer:
         plain = columns is None and bad_rows in ("stop", "keep") and not (all_distances or explain)
         if plain and type(rows) is dict and (answer := self._row_scorer(rows)):
             return self._extended_row(rows, *answer, prefix)
+        check_not_forked()
         options = ScoreOptions(bad_rows=bad_rows, all_distances=all_distances, explain=explain, prefix=prefix)
         if is_spark_frame(rows):
             return score_spark(rows, self.step(options, rows.columns, columns))
@@ -118,7 +124,8 @@ class Scorer:
         if not frame.names and not frame.height:
             return binder.bind_columns([pl.Series(name, []) for name in binder.wanted])
         threads = self._thread_count if frame.height >= _LEAST_SHARED_ROWS else 1
-        sources = parallel_map(frame.column, binder.positions(frame.names, frame.named), threads)
+        positions = binder.positions(frame.names, frame.named)
+        sources = parallel_map(lambda position: readable(frame.column(position)), positions, threads)
         return binder.bind_columns(sources, threads=threads)
 
     def _extended_row(self, row: dict[Any, Any], position: int, distance: float, flags: str, prefix: str) -> Any:
@@ -137,7 +144,7 @@ def _score_lazily(rows: pl.LazyFrame, step: ScoringStep) -> pl.LazyFrame:
     index = output_name("row", {*schema, *step.schema})
 
     def score_part(part: pl.DataFrame) -> pl.DataFrame:
-        bound = step.binder.bind_columns([part[name] for name in sources])
+        bound = step.binder.bind_columns([readable(part[name]) for name in sources])
         scored = step.score(bound, lambda row: row_in_memory(part[index][row]))
         return part.drop(index).hstack(scored.added)
 

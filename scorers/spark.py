@@ -10,6 +10,7 @@ import polars as pl
 
 from ..engine import Engine
 from ..model import UsageError
+from ..tables import from_arrow, readable
 from .problems import Locate
 from .step import ScoringStep
 
@@ -142,6 +143,6 @@ def _score_batches(
 ) -> Iterator["RecordBatch"]:
     step = on_task_cores(step)
     for number, batch in enumerate(regrouped(batches, rows)):
-        bound = step.binder.bind_columns([pl.Series(name, batch.column(at)) for name, at in sources.items()])
+        bound = step.binder.bind_columns([readable(from_arrow(name, batch.column(at))) for name, at in sources.items()])
         locate: Locate = lambda row, first=number * rows + 1: f"{partition_name()}, row {first + row}"  # noqa: E731
         yield with_columns(batch, step.score(bound, locate).added)

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..engine import BAD_ROW, Floats
-from ..model import UNSEEN, Model, TextInput
+from ..model import UNSEEN, ColumnBaseline, Model, TextInput
 from ..tables import texts_at
 from .binding import Bound
 from .problems import NO_ROWS, Rows, shortened
@@ -46,10 +46,15 @@ class ScoringTally:
     """Rows in each cluster, in the order of the centers."""
     bad: int
     far: int
+    valueless: int
+    """Rows that were given a cluster with no value in any input."""
     gaps: Counts
     """In the order of the inputs."""
     deviations: Floats
-    """Shape (inputs, 2). For a number, the sum of its deviations from the training mean, and of their squares."""
+    """Shape (inputs, 2). For a number, the sum of its deviations from the training mean, and of their squares.
+
+    They are in units of `deviation_unit`, so that the squares of very large or small values stay in range.
+    """
     texts: dict[str, TextTally]
 
     @property
@@ -75,17 +80,23 @@ class ScoringTally:
             for index, column in enumerate(model.inputs)
             if isinstance(column, TextInput)
         }
-        return cls(sizes, len(bad), far, gaps, _deviations(model, bound, bad), texts)
+        empty = np.count_nonzero(np.bincount(np.concatenate([*bound.gaps.values()])) == len(gaps)) if gaps.all() else 0
+        return cls(sizes, len(bad), far, int(empty), gaps, _deviations(model, bound, bad), texts)
 
     def __add__(self, other: Self) -> "ScoringTally":
         return ScoringTally(
             self.sizes + other.sizes,
             self.bad + other.bad,
             self.far + other.far,
+            self.valueless + other.valueless,
             self.gaps + other.gaps,
             self.deviations + other.deviations,
             {name: mine + other.texts[name] for name, mine in self.texts.items()},
         )
+
+
+def deviation_unit(baseline: ColumnBaseline) -> float:
+    return baseline.std or abs(baseline.mean or 1.0)
 
 
 def _text_tally(column: TextInput, bound: Bound, index: int, bad: Rows) -> TextTally:
@@ -106,13 +117,15 @@ def _deviations(model: Model, bound: Bound, bad: Rows) -> Floats:
     sums = np.zeros((len(model.inputs), 2))
     baselines = model.training.baselines if model.training else {}
     found = ((index, baselines.get(name)) for index, name in enumerate(model.input_names))
-    means = [(index, baseline.mean) for index, baseline in found if baseline and baseline.mean is not None]
+    means = [(index, each.mean, deviation_unit(each)) for index, each in found if each and each.mean is not None]
     # A wide table comes in batches of few rows, where a call for each column would cost more than the arithmetic.
     step = max(1, _CACHED_VALUES // max(1, len(bound.columns[0])))
     for start in range(0, len(means), step):
-        indexes, centers = map(list, zip(*means[start : start + step], strict=True))
+        indexes, centers, units = map(list, zip(*means[start : start + step], strict=True))
         block = np.array([bound.columns[index] for index in indexes])
-        block -= np.array(centers)[:, None]
+        with np.errstate(over="ignore"):
+            block -= np.array(centers)[:, None]
+            block /= np.array(units)[:, None]
         block.clip(-_LARGEST_DEVIATION, _LARGEST_DEVIATION, out=block)
         block[:, bad] = 0.0
         for values, index in zip(block, indexes, strict=True):

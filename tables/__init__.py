@@ -6,14 +6,16 @@ from ..model import public_names
 
 if TYPE_CHECKING:
     from .batch import Batch, Places, pick
+    from .carried import from_arrow, readable
     from .delimited import DelimitedPart
     from .formats import TableFormat, format_by_name, is_gzip_name
-    from .frames import MemoryTable, holds_columns, open_frame
+    from .frames import MemoryTable, holds_columns, open_frame, plain_numbers
     from .names import match_columns, name_key, tidy
     from .opening import open_table
     from .options import TableOptions
     from .streams import Stream
     from .table import Table
+    from .text_writers import without_formulas
     from .values import (
         MISSING_NUMBERS,
         PLAIN,

@@ -14,6 +14,7 @@ from polars.io.plugins import register_io_source
 
 from ..model import DataError
 from .batch import Batch
+from .carried import carried_kind, check_restorable, to_arrow
 from .formats import TableFormat
 
 _POLL_SECONDS = 0.05
@@ -39,7 +40,7 @@ class _Recording:
 class ColumnarWriter:
     def __init__(self, file: IO[bytes], format: TableFormat) -> None:
         self._file: Any = _Recording(file)
-        self._format = format
+        self._raw_file, self._format = file, format
         self._frames = Queue[pl.DataFrame | None](maxsize=1)
         self._abandoned = threading.Event()
         self._thread = ThreadPoolExecutor(1, "kferry-writer")
@@ -60,6 +61,9 @@ class ColumnarWriter:
 
     def prepare(self, batch: Batch, added: pl.DataFrame) -> Callable[[], object]:
         frame = batch.whole().hstack(added)
+        for name, dtype in frame.schema.items():
+            if kind := carried_kind(dtype):
+                check_restorable(name, kind)
         if pl.Int128 in frame.dtypes:  # Only Polars can read that type back.
             frame = frame.cast({pl.Int128: pl.Decimal(38, 0)})
         return partial(self._write, frame, batch.places.prefix)
@@ -67,7 +71,8 @@ class ColumnarWriter:
     def _write(self, frame: pl.DataFrame, place: str) -> None:
         if self._sinking is None:
             self._schema = frame.schema
-            self._sinking = self._thread.submit(self._sink, self._schema)
+            sink = self._sink_with_pyarrow if any(map(carried_kind, frame.dtypes)) else self._sink
+            self._sinking = self._thread.submit(sink, self._schema)
         elif changed := [name for name, dtype in frame.schema.items() if dtype != self._schema[name]]:
             raise DataError(f"{place}s: column {changed[0]!r} has another type than before. Write CSV instead")
         self._put(frame, self._sinking)
@@ -84,6 +89,19 @@ class ColumnarWriter:
                 if (frame := self._frames.get(timeout=_POLL_SECONDS)) is None:
                     return
                 yield frame
+
+    def _sink_with_pyarrow(self, schema: pl.Schema) -> None:
+        import pyarrow as pa
+        from pyarrow.parquet import ParquetWriter
+
+        def table(frame: pl.DataFrame) -> Any:
+            return pa.table([*map(to_arrow, frame)], frame.columns)
+
+        parquet = partial(ParquetWriter, compression="zstd", compression_level=1)
+        open_file = parquet if self._format is TableFormat.PARQUET else pa.ipc.new_file
+        with open_file(self._raw_file, table(schema.to_frame()).schema) as writer:
+            for frame in self._pull():
+                writer.write_table(table(frame))
 
     def _sink(self, schema: pl.Schema) -> None:
         rows = register_io_source(self._pull, schema=schema)

@@ -1,16 +1,20 @@
 """Tables of other libraries, in as Polars and out again as what they were. No library is imported to look for it."""
 
+import datetime as dt
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from ..engine import check_not_forked
 from ..model import DataError, UsageError, positional_names
+from .carried import allow_offset_zones, from_arrow
 from .values import value_text
 
 
@@ -31,6 +35,7 @@ class MemoryTable(Protocol):
 
 def as_table(rows: Any) -> pl.DataFrame:
     """A pandas, Polars or Arrow table, a dict of columns, one dict a row, or a 2-D array, as Polars."""
+    check_not_forked()
     if isinstance(rows, pl.DataFrame):
         return rows
     frame = open_frame(rows)
@@ -72,6 +77,16 @@ def open_frame(rows: Any) -> MemoryTable:
     )
 
 
+def plain_numbers(rows: Any, choose: Callable[[Sequence[str], bool], list[int]]) -> NDArray[np.float64] | None:
+    """The chosen columns of a pandas table as a matrix, if NumPy holds them all as numbers. Polars has no part in it."""
+    if not _is(rows, "pandas", "DataFrame"):
+        return None
+    frame = _PandasFrame(rows)
+    chosen = rows.iloc[:, choose(frame.names, frame.named)]
+    is_plain = all(isinstance(each, np.dtype) and each.kind in "biuf" for each in chosen.dtypes)
+    return chosen.to_numpy(np.float64) if is_plain else None
+
+
 def holds_columns(rows: Mapping[Any, Any]) -> bool:
     """Whether a dict is a table of columns, rather than one row."""
     return bool(rows) and all(
@@ -86,12 +101,13 @@ def as_series(name: str, values: Any) -> pl.Series:
     if _is(values, "pandas", "Series"):
         return _from_pandas(name, values)
     if _is(values, "pyarrow", "Array") or _is(values, "pyarrow", "ChunkedArray"):
-        return pl.Series(name, values)
+        return from_arrow(name, values)
     if isinstance(values, np.ndarray):
         if values.ndim != 1:
             raise DataError(f"column {name!r} has shape {values.shape}, expected one value a row")
         if values.dtype.kind in "mM":
-            return pl.Series(name, values.astype(f"{values.dtype.kind}8[us]"))
+            unit = "ns" if np.datetime_data(values.dtype)[0] == "ns" else "us"
+            return pl.Series(name, values.astype(f"{values.dtype.kind}8[{unit}]"))
         if values.dtype.kind in "biuf" and values.itemsize <= 8 and not hasattr(values, "mask"):
             return pl.Series(name, np.asarray(values))
         return _from_objects(name, values.tolist())
@@ -110,13 +126,26 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         levels = as_series("", column.cat.categories.to_series())
         return (levels.cast(pl.Categorical) if levels.dtype == pl.String else levels).gather(codes).alias(name)
     if getattr(column.dtype, "storage", None) == "pyarrow":
-        return pl.Series(name, column.array.__arrow_array__())
+        return from_arrow(name, column.array.__arrow_array__())
     if column.dtype.kind in "biuf" and (storage := getattr(column.dtype, "numpy_dtype", None)) is not None:
         filled = column.to_numpy(dtype=storage, na_value=0)
         return pl.Series(name, filled).scatter(np.flatnonzero(column.isna()), None)
     if column.dtype.kind == "M":
-        return _from_pandas(name, column.dt.tz_localize(None))
+        instants: Any = _from_pandas(name, column.dt.tz_convert(None))
+        return instants.cast(pl.Datetime(instants.dtype.time_unit, _zone_name(column.dt.tz)))
     return _from_objects(name, column.to_numpy(dtype=object, na_value=None).tolist())
+
+
+def _zone_name(zone: dt.tzinfo) -> str:
+    """UTC stands in for a zone that has neither a name nor one offset. The instants are the same."""
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return name
+    if not (offset := zone.utcoffset(None)):
+        return "UTC"
+    hours, minutes = divmod(abs(offset) // dt.timedelta(minutes=1), 60)
+    if minutes:
+        allow_offset_zones()
+    return f"{'-' if offset.days < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def _from_objects(name: str, values: list[Any]) -> pl.Series:
@@ -131,14 +160,33 @@ def _from_objects(name: str, values: list[Any]) -> pl.Series:
             return pl.Series(name, values)
         if kinds == {str}:
             return pl.Series(name, values, dtype=pl.String)
+        if kinds in ({bytes}, {dt.date}):
+            return pl.Series(name, values)
+        if kinds == {np.ndarray}:  # Its own text is rounded, and cut short.
+            values = [None if each is None else each.tolist() for each in values]
+        if Decimal in kinds and (decimals := _as_decimals(name, values)) is not None:
+            return decimals
         for bases, convert, dtype in _PYTHON_TYPES:
             if all(issubclass(kind, bases) for kind in kinds):
-                return pl.Series(name, [None if each is None else convert(each) for each in values], dtype=dtype)
+                converted = [None if each is None else convert(each) for each in values]
+                if len(kinds) == 1 or converted == values:
+                    return pl.Series(name, converted, dtype=dtype)
     except UnicodeEncodeError as error:
         raise DataError(f"column {name!r} holds {error.object[:40]!r}, which is not valid Unicode") from None
     except (OverflowError, TypeError):
         pass  # A whole number past 64 bits, which text holds exactly.
     return pl.Series(name, [value_text(each) for each in values], dtype=pl.String)
+
+
+def _as_decimals(name: str, values: list[Any]) -> pl.Series | None:
+    """If they are all Decimals, and one decimal type holds them."""
+    present = [each for each in values if each is not None]
+    if not all(isinstance(each, Decimal) and each.is_finite() for each in present):
+        return None
+    scale = max(0, *(-each.as_tuple().exponent for each in present))
+    if max(0, *(each.adjusted() + 1 for each in present)) + scale <= 38:
+        return pl.Series(name, values, dtype=pl.Decimal(38, scale))
+    return pl.Series(name, [None if each is None else str(each) for each in values], dtype=pl.String)
 
 
 _PYTHON_TYPES = (

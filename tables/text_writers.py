@@ -1,5 +1,6 @@
 """Writers of delimited text and JSON Lines. Lines that are already in the right form pass through untouched."""
 
+import datetime as dt
 import io
 import json
 from collections.abc import Callable, Sequence
@@ -8,9 +9,14 @@ from typing import IO, Any
 
 import polars as pl
 
+from ..model import OutputError
 from .batch import Batch, Lines
+from .carried import is_opaque, readable, zone_minutes
+from .values import unnamed
 
 _PIECE_BYTES = 2**20
+_FORMULA_START = r"^(?:\s*[-=+@]|[\t\r])"
+_NEGATIVE_NUMBER = r"^-(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 
 class DelimitedWriter:
@@ -19,18 +25,20 @@ class DelimitedWriter:
         self._begun = False
 
     def prepare(self, batch: Batch, added: pl.DataFrame) -> Callable[[], object]:
+        tail = [*map(without_formulas, added)]
         if batch.lines is not None and batch.lines.form == self._delimiter:
-            tail = [self._quoted(column) for column in added]
+            tail = [*map(self._quoted, tail)]
             text = _csv([batch.lines.series(), *tail], separator=self._delimiter, quote_style="never")
         else:
             # Polars would write an empty text as "", where a null is nothing.
-            tail = [column.replace("", None) if column.dtype == pl.String else column for column in added]
+            tail = [column.replace("", None) if column.dtype == pl.String else column for column in tail]
             text = _csv([*map(flat, batch.whole()), *tail], separator=self._delimiter)
         return partial(self._write, text, added.columns)
 
     def _write(self, text: memoryview, added: Sequence[str]) -> None:
         if not self._begun:
-            self._file.write(f"{self._delimiter.join(self._quoted(pl.Series([*self._header, *added])))}\n".encode())
+            names = pl.Series([*self._header, *without_formulas(pl.Series(added, dtype=pl.String))])
+            self._file.write(f"{self._delimiter.join(self._quoted(names))}\n".encode())
             self._begun = True
         _write_pieces(self._file, text)
 
@@ -38,8 +46,7 @@ class DelimitedWriter:
         if column.dtype.is_numeric():
             return column
         text = column.cast(pl.String)
-        filled = (text != "").arg_true()
-        rows = filled.filter(text.gather(filled).str.contains(f'[{self._delimiter}"\r\n]'))
+        rows = _rows_matching(text, f'[{self._delimiter}"\r\n]')
         if rows.is_empty():
             return text
         return text.clone().scatter(rows, '"' + text[rows].str.replace_all('"', '""', literal=True) + '"')
@@ -55,14 +62,33 @@ class JsonLinesWriter:
             joint = (opened == "{").replace_strict({True: "", False: ","}, return_dtype=pl.String)
             closing = added.to_struct().struct.json_encode().str.strip_prefix("{")
             return partial(_write_pieces, self._file, _csv([opened + joint + closing], quote_style="never"))
-        columns = [flat(column) if _holds_bytes(column.dtype) else column for column in batch.whole()]
+        columns = [flat(column) if _holds_bytes(column.dtype) else column for column in map(_unwrapped, batch.whole())]
         buffer = io.BytesIO()
         pl.DataFrame([*columns, *added]).write_ndjson(buffer)
         return partial(_write_pieces, self._file, memoryview(buffer.getvalue()))
 
 
+def without_formulas(column: pl.Series) -> pl.Series:
+    """With an apostrophe before any text that a spreadsheet would run. A negative number is left as it is."""
+    if column.dtype != pl.String or (rows := _rows_matching(text := unnamed(column), _FORMULA_START)).is_empty():
+        return column
+    rows = rows.filter(~text[rows].str.contains(_NEGATIVE_NUMBER))
+    return text.clone().scatter(rows, "'" + text[rows]).alias(column.name)
+
+
+def _rows_matching(text: pl.Series, pattern: str) -> pl.Series:
+    """Most flags are empty, and are not searched."""
+    filled = (unnamed(text) != "").arg_true()
+    return filled.filter(unnamed(text).gather(filled).str.contains(pattern))
+
+
 def flat(column: pl.Series) -> pl.Series:
     """The column, or text for a type that a cell cannot hold: JSON, hexadecimal bytes or an ISO 8601 duration."""
+    column = _unwrapped(column)
+    if (minutes := zone_minutes(column.dtype)) is not None:
+        local = unnamed(readable(column)) + dt.timedelta(minutes=minutes)
+        offset = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+        return local.dt.to_string(f"%FT%T%.f{offset}").alias(column.name)
     if column.dtype.is_nested() or column.dtype == pl.Object:
         texts = [None if value is None else _json(value) for value in column.to_list()]
         return pl.Series(column.name, texts, pl.String)
@@ -70,9 +96,19 @@ def flat(column: pl.Series) -> pl.Series:
         return column.bin.encode("hex")
     if column.dtype == pl.Duration:
         return column.dt.to_string("iso")
-    if isinstance(column.dtype, pl.BaseExtension):
-        return flat(column.ext.storage())
     return column
+
+
+def _unwrapped(column: pl.Series) -> pl.Series:
+    """The stored values of an extension type."""
+    if not isinstance(dtype := column.dtype, pl.BaseExtension):
+        return column
+    if is_opaque(dtype):
+        raise OutputError(
+            f"column {column.name!r} holds {dtype.ext_name()} values, which have no text that kferry knows. "
+            "Write Parquet or Arrow instead"
+        )
+    return readable(column) if dtype.ext_name() == "arrow.bool8" else unnamed(column).ext.storage().alias(column.name)
 
 
 def _holds_bytes(dtype: Any) -> bool:

@@ -11,7 +11,7 @@ from typing import IO, Protocol, cast
 
 import polars as pl
 
-from ..model import OutputError, UsageError, output_errors, staged_file, user_path
+from ..model import Alongside, OutputError, UsageError, output_errors, staged_file, user_path
 from .batch import Batch
 from .columnar_writer import ColumnarWriter
 from .formats import EXTENSIONS, TEXT_FORMATS, TableFormat, format_by_name, is_gzip_name
@@ -32,7 +32,12 @@ class Writer(Protocol):
 
 @contextmanager
 def open_writer(
-    out: str | Path, table: Table, *, overwrite: bool = False, inputs: Iterable[Path] = ()
+    out: str | os.PathLike[str],
+    table: Table,
+    *,
+    overwrite: bool = False,
+    inputs: Iterable[Path] = (),
+    alongside: Alongside = nullcontext,
 ) -> Iterator[Writer]:
     """A writer for the rows of `table`. The file appears only if the block ends well.
 
@@ -56,13 +61,16 @@ def open_writer(
                 if not path.exists():
                     raise OutputError(f"{path} would become part of the input {table.name}. Write it somewhere else")
                 inputs.append(path)
-            staged = stack.enter_context(staged_file(path, overwrite=overwrite, inputs=inputs))
+            staged = stack.enter_context(staged_file(path, overwrite=overwrite, inputs=inputs, alongside=alongside))
             file, scratch = stack.enter_context(staged.open("wb")), staged.parent
         if is_gzip_name(path.name):
             file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0)))
         yield stack.enter_context(_writer(format, file, table, scratch))
         if is_stdout:
             file.flush()
+    if is_stream:
+        with alongside():
+            pass
 
 
 def _format(path: Path, default: TableFormat | None) -> TableFormat:

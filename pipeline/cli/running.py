@@ -8,10 +8,10 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib import import_module
-from traceback import walk_stack
+from traceback import format_exc, walk_stack
 from types import FrameType
 from typing import Annotated, Any
 
@@ -24,6 +24,8 @@ COMMANDS = ("train", "score", "verify", "convert", "inspect", "report")
 """Each is a function in the module of the same name."""
 
 BAD_INPUT = 2
+UNEXPECTED = 70
+"""EX_SOFTWARE in sysexits.h. Python would exit with 1, which here means drift or a difference."""
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
@@ -36,7 +38,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         sys.setswitchinterval(2e-4)  # A worker needs the GIL only to start its next long call.
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return _status(list(sys.argv[1:] if arguments is None else arguments))
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException:  # A panic in Polars is not an Exception.
+        with suppress(OSError, ValueError):  # Standard error may be what failed.
+            console.notice(format_exc().rstrip())
+            console.error("kferry failed in a way that it did not expect. Please report this, with the lines above")
+        return UNEXPECTED
+
+
+def _status(arguments: list[str]) -> int:
     try:
         with _plain_warnings(), _tidy_termination(), _compile_notice():
             status = _run(arguments or ["--help"])

@@ -18,7 +18,7 @@ def score(**options: Any) -> None:
     """Give each row of a table its cluster.
 
     Every row is written in order with its columns unchanged, then cluster, distance and flags. Past --max-drift,
-    the exit status is 1.
+    or if it has no row to judge, the exit status is 1.
 
     \b
     Example:

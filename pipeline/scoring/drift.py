@@ -2,6 +2,9 @@
 
 Each sign of drift is an effect size in standard deviations, less all that chance could give with so few rows. So a
 sample of the training population scores 0 at any size, and a large batch is not blamed for a trifling change.
+
+That allowance would excuse anything in a handful of rows. So it is not made where most rows are far or bad, which the
+training population all but never gives.
 """
 
 import math
@@ -13,11 +16,11 @@ import numpy as np
 
 from ...engine import Floats
 from ...model import ColumnBaseline, Model, TextInput, TrainingRecord
-from ...scorers import ScoringTally, TextTally
+from ...scorers import ScoringTally, TextTally, deviation_unit
 
 CLEAR_DRIFT = 0.5
 LEAST_ROWS = 5
-"""Fewer rows say nothing of their population."""
+"""Fewer rows say nothing of shares, and cannot show that a wild value is an exception."""
 
 _STANDARD_ERRORS = 4.0
 _FAR_SHARE = 1 / 65
@@ -41,16 +44,17 @@ def drift_signs(model: Model, tally: ScoringTally) -> list[Sign]:
 
 def _signs(model: Model, training: TrainingRecord, tally: ScoringTally) -> Iterator[Sign]:
     rows, trained = tally.scored, training.rows
-    score = _share_shift([tally.bad, rows], [0, 1], trained)
+    score = _excess(tally.bad, tally.rows, 0.0, trained)
     yield Sign(score, None, f"{tally.bad / max(tally.rows, 1):.1%} of the rows cannot be scored")
     if not rows:
         return
     if tally.far > _FAR_SHARE * rows:
-        score = _share_shift([tally.far, rows - tally.far], [_FAR_SHARE, 1 - _FAR_SHARE], trained)
+        score = _excess(tally.far, rows, _FAR_SHARE, trained)
         yield Sign(score, None, f"{tally.far / rows:.1%} of the rows are far from their center")
     labels = [f"in cluster {cluster_id}" for cluster_id in model.ids]
     yield _share_sign(None, labels, tally.sizes.tolist(), training.sizes, trained)
 
+    suspect = tally.far > 0 and rows - tally.valueless < LEAST_ROWS
     for column, gaps, sums in zip(model.inputs, tally.gaps.tolist(), tally.deviations.tolist(), strict=True):
         if (baseline := training.baselines.get(column.name)) is None:
             continue
@@ -59,7 +63,7 @@ def _signs(model: Model, training: TrainingRecord, tally: ScoringTally) -> Itera
         else:
             shares = [baseline.missing_share, 1 - baseline.missing_share]
             yield _share_sign(column.name, ["missing"], [gaps, rows - gaps], shares, trained)
-            yield from _number_signs(column.name, sums, rows - gaps, baseline, trained * shares[1])
+            yield from _number_signs(column.name, sums, rows - gaps, baseline, trained * shares[1], suspect)
 
 
 def _category_sign(column: TextInput, gaps: int, seen: TextTally, baseline: ColumnBaseline, trained: int) -> Sign:
@@ -87,6 +91,13 @@ def _share_sign(
     return Sign(_share_shift(counts, expected, trained), column, description)
 
 
+def _excess(count: int, rows: int, usual: float, trained: int) -> float:
+    """How far the share of a rare kind of row is above the most that is `usual`."""
+    if 2 * count > rows:
+        return 2 * (math.asin(math.sqrt(count / rows)) - math.asin(math.sqrt(usual)))
+    return _share_shift([count, rows - count], [usual, 1 - usual], trained)
+
+
 def _share_shift(counts: Sequence[int], expected: Sequence[float], trained: int) -> float:
     """Cohen's h, for any number of shares: twice the angle between their square roots.
 
@@ -107,21 +118,25 @@ def _shares(amounts: Sequence[float]) -> Floats:
     return shares / (shares.sum() or 1.0)
 
 
-def _number_signs(name: str, sums: list[float], rows: int, baseline: ColumnBaseline, trained: float) -> Iterator[Sign]:
-    if rows < LEAST_ROWS or baseline.mean is None or baseline.std is None:
+def _number_signs(
+    name: str, sums: list[float], rows: int, baseline: ColumnBaseline, trained: float, suspect: bool
+) -> Iterator[Sign]:
+    """`suspect` says that the batch has a far row, and too few others to call that an exception."""
+    if rows < (1 if suspect else 2) or baseline.mean is None or baseline.std is None:
         return
+    unit = deviation_unit(baseline)
     shift, mean_square = sums[0] / rows, sums[1] / rows
     spread = math.sqrt(max(mean_square - shift * shift, 0.0))
     # A column that was constant has no scale but the size of its new deviations.
-    if not (scale := baseline.std or math.sqrt(mean_square)):
+    if not (scale := baseline.std / unit or math.sqrt(mean_square)):
         return
     # The batch's own spread counts where it is larger, so that a few wild values are not taken for a shift.
-    error = math.hypot(max(spread, scale) / math.sqrt(rows), scale / math.sqrt(max(trained, 1)))
-    means = f"{baseline.mean + shift:.6g}, against {baseline.mean:.6g} in training"
+    error = math.hypot((scale if suspect else max(spread, scale)) / math.sqrt(rows), scale / math.sqrt(max(trained, 1)))
+    means = f"{baseline.mean + shift * unit:.6g}, against {baseline.mean:.6g} in training"
     yield Sign((abs(shift) - _STANDARD_ERRORS * error) / scale, name, f"the mean of {name!r} is {means}")
 
     # A smaller unit moves a mean near 0 by little, but it collapses the spread. Below 1e-6, that is rounding error.
     if rows >= _LEAST_SPREAD_ROWS and spread > 1e-6 * abs(shift):
-        spreads = f"{spread:.4g}, against {scale:.4g} in training"
+        spreads = f"{spread * unit:.4g}, against {scale * unit:.4g} in training"
         score = math.log(scale) - math.log(spread * _CHANCE_NARROWING)
         yield Sign(score, name, f"the standard deviation of {name!r} is {spreads}")

@@ -1,14 +1,15 @@
 """The `score` function: runs the job here or on Spark, and judges drift."""
 
 import os
-from contextlib import ExitStack
+import re
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from ...engine import Engine, thread_count
-from ...model import FORMATS, UsageError, check_output, option, staged_file, user_path, warn
+from ...engine import Engine, check_not_forked, thread_count
+from ...model import FORMATS, UsageError, check_output, option, provisional_file, user_location, user_path, warn
 from ...model.options import AMOUNT, Form, takes
 from ...scorers import Binder, ScoreOptions, ScoringStep, resolve_model
 from ...tables import TableOptions, open_table
@@ -29,7 +30,7 @@ class ScoringJob(
     summary: Annotated[str | os.PathLike[str] | None, Form("FILE")] = None
     """Also write the closing summary to this file, as JSON."""
     max_drift: Annotated[float | None, AMOUNT] = None
-    """Fail, and write no table, if drift is above this. Above 0.5 is clear drift.
+    """Fail, and write no table, if drift is above this or there is no row to judge. Above 0.5 is clear drift.
 
     The summary is still written, and `DriftError` is raised.
     """
@@ -40,6 +41,7 @@ class ScoringJob(
 @takes(ScoringJob)
 def score(job: ScoringJob) -> ScoringSummary:
     """Write each row of a table with its cluster. Returns the closing summary."""
+    check_not_forked()
     given, threads, runtime = resolve_model(job.model), thread_count(job.threads), "kferry"
     model, options, on_spark = given.model, ScoreOptions.of(job), job.uses_spark(job.data)
     if job.max_drift is not None and model.training is None:
@@ -72,14 +74,20 @@ def score(job: ScoringJob) -> ScoringSummary:
             table = LocalJob(open_table(job.data, job.as_in_training(model), expected), threads, job.progress)
         summary_path = _summary_path(job, [*given.paths, *table.paths])
         step = make_step(binder, options, set(table.columns))
+
+        def saved_summary() -> AbstractContextManager[object]:
+            if summary_path is None:
+                return nullcontext()
+            return provisional_file(summary_path, result.to_json().encode(), overwrite=job.overwrite)
+
         try:
-            with table.written(step, job.out, job.overwrite, given.paths) as (tally, blank_rows):
+            with table.written(step, job.out, job.overwrite, given.paths, saved_summary) as (tally, blank_rows):
                 result = ScoringSummary.of(model, tally, blank_rows, runtime)
                 result.check_drift(job.max_drift)
-        except DriftError as error:
-            _save(error.summary, summary_path, job.overwrite)
+        except DriftError:
+            with saved_summary():
+                pass
             raise
-    _save(result, summary_path, job.overwrite)
     for warning in result.warnings:
         warn(warning)
     return result
@@ -89,13 +97,8 @@ def _summary_path(job: ScoringJob, inputs: list[Path]) -> Path | None:
     if job.summary is None:
         return None
     path = user_path(job.summary)
-    if str(job.summary) == "-" or path.resolve() == user_path(job.out).resolve():
-        raise UsageError(f"{option('summary')} needs a file of its own")
+    out = Path(re.sub("^file:/+", "/", user_location(job.out)))  # On Spark it is a folder, and may be a URL.
+    if str(job.summary) == "-" or path.resolve().is_relative_to(out.resolve()):
+        raise UsageError(f"{option('summary')} needs a file of its own, apart from {option('out')}")
     check_output(path, overwrite=job.overwrite, inputs=inputs)
     return path
-
-
-def _save(summary: ScoringSummary, path: Path | None, overwrite: bool) -> None:
-    if path is not None:
-        with staged_file(path, overwrite=overwrite) as staged:
-            staged.write_text(summary.to_json(), encoding="utf-8")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ...model import NumberInput
+from ...model import Alongside, NumberInput
 from ...scorers import ScoringStep, ScoringTally
 from ...tables import Batch, Table, Writer, open_writer
 from ..options import Progress
@@ -21,10 +21,15 @@ class LocalJob:
 
     @contextmanager
     def written(
-        self, step: ScoringStep, out: str | os.PathLike[str], overwrite: bool, inputs: Sequence[Path]
+        self,
+        step: ScoringStep,
+        out: str | os.PathLike[str],
+        overwrite: bool,
+        inputs: Sequence[Path],
+        alongside: Alongside,
     ) -> Iterator[tuple[ScoringTally, int]]:
         """Score every row, and yield the tally and the blank rows. `out` appears if the block ends well."""
-        with open_writer(Path(out), self._table, overwrite=overwrite, inputs=inputs) as writer:
+        with open_writer(out, self._table, overwrite=overwrite, inputs=inputs, alongside=alongside) as writer:
             yield _stream(step, self._table, writer, self._threads, self._progress), self._table.blank_rows
 
 

@@ -42,10 +42,12 @@ class ScoringSummary:
     bad_rows: int
     blank_rows: int
     far_rows: int
+    empty_rows: int
+    """Rows that were given a cluster with no value in any of the model's inputs."""
     clusters: list[ClusterCount]
     columns: dict[str, ColumnCount]
     drift: float | None
-    """The largest score among `drift_signs`. None if the model does not remember its training."""
+    """The largest score among `drift_signs`. None with no memory of training, or no row to judge."""
     drift_signs: list[Sign]
     warnings: list[str]
 
@@ -65,22 +67,29 @@ class ScoringSummary:
         ]
         columns = {each.name: _column_count(each, int(tally.gaps[at]), tally) for at, each in enumerate(model.inputs)}
         signs = drift_signs(model, tally)
-        drift = max((sign.score for sign in signs), default=0.0) if training else None
+        drift = (
+            max((sign.score for sign in signs), default=0.0) if training and tally.scored > tally.valueless else None
+        )
         warnings = _warnings(tally, columns, signs)
-        counts = tally.rows, tally.bad, blank_rows, tally.far
+        counts = tally.rows, tally.bad, blank_rows, tally.far, tally.valueless
         return cls(model.fingerprint, runtime, *counts, clusters, columns, drift, signs, warnings)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
     def check_drift(self, limit: float | None) -> None:
-        if limit is not None and self.drift is not None and self.drift > limit:
+        if limit is None:
+            return
+        if self.drift is None:
+            why = "no row of the batch has values that can be scored" if self.rows else "the batch has no rows"
+            raise DriftError(f"{why}, so drift cannot be judged against {option('max_drift', limit)}", self)
+        if self.drift > limit:
             reasons = _reasons(self.drift_signs, limit)
             raise DriftError(f"drift is {self.drift:.3g}, above {option('max_drift', limit)}: {reasons}", self)
 
 
 class DriftError(DataError):
-    """A batch has drifted more than was allowed."""
+    """A batch has drifted more than was allowed, or has no row to judge."""
 
     def __init__(self, message: str, summary: ScoringSummary) -> None:
         super().__init__(message)
@@ -101,7 +110,12 @@ def _column_count(column: Input, gaps: int, tally: ScoringTally) -> ColumnCount:
 
 
 def _warnings(tally: ScoringTally, columns: dict[str, ColumnCount], signs: list[Sign]) -> list[str]:
-    warnings = []
+    warnings = [] if tally.rows else ["the batch has no rows"]
+    if tally.valueless:
+        warnings.append(
+            f"{tally.valueless:,} of {tally.rows:,} rows have no value in any of the model's inputs. "
+            "Their cluster comes only from its rules for gaps"
+        )
     if tally.bad:
         warnings.append(f"{tally.bad:,} of {tally.rows:,} rows could not be scored. Their flags say why")
     for name, column in columns.items():

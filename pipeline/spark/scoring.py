@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from pyarrow import RecordBatch
 from pyspark import Accumulator, AccumulatorParam
 
-from ...model import NumberInput, UsageError, option, user_location
+from ...model import Alongside, NumberInput, UsageError, option, user_location
 from ...scorers import ScoringStep, ScoringTally, on_task_cores, scored_frame, with_columns
-from ...tables import TableFormat, TableOptions, format_by_name, is_gzip_name
+from ...tables import TableFormat, TableOptions, format_by_name, is_gzip_name, without_formulas
 from ..options import EngineOptions
 from .session import plain_errors, sending_errors
 from .source import SparkSource
@@ -62,7 +63,12 @@ class SparkJob:
 
     @contextmanager
     def written(
-        self, step: ScoringStep, out: str | os.PathLike[str], overwrite: bool, inputs: Sequence[Path]
+        self,
+        step: ScoringStep,
+        out: str | os.PathLike[str],
+        overwrite: bool,
+        inputs: Sequence[Path],
+        alongside: Alongside,
     ) -> Iterator[tuple[ScoringTally, int]]:
         """As `LocalJob.written`. The extension of the folder's name picks the format, and none means Parquet."""
         name, frame, reader = user_location(out), self._table.frame, self._table.reader
@@ -75,14 +81,15 @@ class SparkJob:
         sources, context = step.binder.sources(reader.columns, reader.name), frame.sparkSession.sparkContext
         # Spark counts a final stage's accumulators once, however often a task is tried.
         total, blank_rows = context.accumulator(ScoringTally.empty(step.model), _Tallies()), context.accumulator(0)
-        task = partial(_score_batches, step, reader, sources, total, blank_rows)
-        writer = scored_frame(frame, self._table.fields, reader.columns, step, sending_errors(task)).write.options(
-            **options
-        )
+        task = partial(_score_batches, step, reader, sources, source == "csv", total, blank_rows)
+        scored = scored_frame(frame, self._table.fields, reader.columns, step, sending_errors(task))
+        if source == "csv":
+            scored = scored.toDF(*reader.columns, *without_formulas(pl.Series(step.schema.names())))
+        writer = scored.write.options(**options)
         placing = SparkSource(self._table, sources).placing_errors(
             lambda batch: step(batch.frame, batch.notation, batch.locate)
         )
-        with staged_folder(frame.sparkSession, name, overwrite, frame.inputFiles()) as folder:
+        with staged_folder(frame.sparkSession, name, overwrite, frame.inputFiles(), alongside) as folder:
             with placing, plain_errors():
                 writer.save(folder, source, **({"compression": "gzip"} if is_gzip_name(name) else {}))
             yield total.value, blank_rows.value
@@ -92,6 +99,7 @@ def _score_batches(
     step: ScoringStep,
     reader: Reader,
     sources: Sequence[str],
+    is_delimited: bool,
     total: Accumulator[Any],
     blank_rows: Accumulator[int],
     batches: Iterator[RecordBatch],
@@ -102,4 +110,4 @@ def _score_batches(
         added, tally = step(batch.frame, batch.notation, batch.locate, batch.faults)
         total.add(tally)
         blank_rows.add(batch.blank_rows)
-        yield with_columns(original, added)
+        yield with_columns(original, pl.DataFrame([*map(without_formulas, added)]) if is_delimited else added)

@@ -2,12 +2,13 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
-from ...model import DataError, OutputError, option
+from ...model import Alongside, DataError, OutputError, option
 
 _SPARK_OUTPUT = ("part-", ".part-", "_SUCCESS", "._SUCCESS")
 
@@ -34,8 +35,10 @@ def first_file(session: SparkSession, name: str) -> str:
 
 
 @contextmanager
-def staged_folder(session: SparkSession, name: str, overwrite: bool, inputs: Sequence[str]) -> Iterator[str]:
-    """Yield a hidden folder for Spark to write, which becomes `name` if the block ends well."""
+def staged_folder(
+    session: SparkSession, name: str, overwrite: bool, inputs: Sequence[str], alongside: Alongside = nullcontext
+) -> Iterator[str]:
+    """Yield a hidden, private folder for Spark to write, which becomes `name` if the block ends well."""
     system, path = _locate(session, name)
     if system.exists(path):
         inside = path.toUri().toString().rstrip("/") + "/"
@@ -49,18 +52,41 @@ def staged_folder(session: SparkSession, name: str, overwrite: bool, inputs: Seq
                     f"{name} is not a folder of Spark's part files, so it is not replaced. Choose another"
                 )
 
-    new, old = (
-        _locate(session, f"{path.getParent()}/.kferry-{role}-{secrets.token_hex(6)}")[1] for role in ("partial", "old")
-    )
+    home = path.getParent()
+    while not system.exists(home) and not home.isRoot():
+        home = home.getParent()
+    scratch = _locate(session, f"{home.toString()}/.kferry-partial-{secrets.token_hex(6)}")[1]
+    new, old = scratch.suffix("/new"), scratch.suffix("/old")
+    context: Any = session.sparkContext
     try:
+        system.mkdirs(scratch, context._jvm.org.apache.hadoop.fs.permission.FsPermission("700"))
         yield new.toString()
-        replacing = system.exists(path)
-        if replacing and not system.rename(path, old):
-            raise OutputError(f"cannot replace {name}")
-        if not system.rename(new, path):
-            if replacing:
-                system.rename(old, path)
-            raise OutputError(f"cannot move the finished output to {name}")
-        system.delete(old, True)
+        if replacing := system.exists(path):
+            _keep_access(system, path, new)
+        with alongside():
+            system.mkdirs(path.getParent())
+            if replacing and not system.rename(path, old):
+                raise OutputError(f"cannot replace {name}")
+            if not system.rename(new, path):
+                raise OutputError(f"cannot move the finished output to {name}")
     finally:
-        system.delete(new, True)
+        # If the earlier output cannot be put back, it stays in the hidden folder.
+        if system.exists(path) or not system.exists(old) or system.rename(old, path):
+            system.delete(scratch, True)
+
+
+def _keep_access(system: Any, old: Any, new: Any) -> None:
+    """Give the new folder and its files the owner, group and permissions of the old, as far as this user may."""
+    pairs = [(system.getFileStatus(old), system.getFileStatus(new))]
+    if parts := [each for each in system.listStatus(old) if each.getPath().getName().startswith("part-")]:
+        pairs += [(parts[0], each) for each in system.listStatus(new)]
+    for before, after in pairs:
+        if before.getGroup() != after.getGroup():
+            with suppress(Py4JJavaError):
+                system.setOwner(after.getPath(), None, before.getGroup())
+        if not before.getPermission().equals(after.getPermission()):
+            with suppress(Py4JJavaError):
+                system.setPermission(after.getPath(), before.getPermission())
+        if before.getOwner() != after.getOwner():
+            with suppress(Py4JJavaError):
+                system.setOwner(after.getPath(), before.getOwner(), None)

@@ -20,7 +20,7 @@ def trained(model, baseline):
     return replace(model, training=record)
 
 
-@pytest.mark.parametrize("rows", [0, 1, 5, 20, 300, 5000])
+@pytest.mark.parametrize("rows", [0, 1, 2, 3, 4, 5, 20, 300, 5000])
 def test_the_training_population_has_no_drift(rows):
     assert not any(signs(bird_model(), population(rows, seed)) for seed in range(20))
 
@@ -64,3 +64,26 @@ def test_drift_is_in_standard_deviations():
     rows = population(100_000)
     (sign,) = signs(bird_model(), rows.with_columns(pl.col("wing") + 0.3))
     assert sign.score == pytest.approx(0.3 - 4 * math.sqrt(1 / 100_000 + 1 / 10_000), abs=0.01)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 5, 8])
+@pytest.mark.parametrize("column", ["mass", "wing"])
+def test_a_thousandfold_error_shows_in_a_few_rows(rows, column):
+    for seed in range(5):
+        batch = population(rows, seed).with_columns(pl.col(column) * 1000)
+        assert signs(bird_model(), batch)[0].score > CLEAR_DRIFT
+
+
+def test_four_rows_cannot_show_that_a_wild_value_is_an_exception():
+    rows = population(4)
+    (sign,) = signs(bird_model(), rows.with_columns(rows["mass"].clone().scatter(0, 4e6)))
+    assert (sign.column, sign.score) == ("mass", pytest.approx(1e6 / math.hypot(1000, 200), rel=0.01))
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1.0, 1e148, 1e300])
+def test_drift_does_not_depend_on_the_unit(unit):
+    model = trained(plain_model("a", [[0]], lambda values: [values[0] / unit]), ColumnBaseline(0.0, 5 * unit, unit))
+    values = np.random.default_rng(0).normal(5, 1, 10_000)
+    assert not signs(model, pl.DataFrame({"a": values * unit}))
+    (sign,) = signs(model, pl.DataFrame({"a": (values + 1) * unit}))
+    assert sign.score == pytest.approx(1 - 4 * math.sqrt(2 / 10_000), abs=0.03)

@@ -1,6 +1,8 @@
 import json
 import math
+import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -82,7 +84,8 @@ def test_bad_rows_can_be_kept(tmp_path):
 
 
 def test_a_header_alone(tmp_path):
-    assert score(MODEL, written(tmp_path, HEADER), "out.csv", max_drift=0).rows == 0
+    with pytest.warns(KferryWarning, match="the batch has no rows"):
+        assert score(MODEL, written(tmp_path, HEADER), "out.csv").rows == 0
     assert (tmp_path / "out.csv").read_text() == "tag,mass,wing,island,cluster,distance,flags\n"
 
 
@@ -204,3 +207,76 @@ def test_a_pandas_categorical_of_numbers_is_categories_and_passes_through():
 def test_a_path_given_for_rows_points_to_the_function():
     with pytest.raises(UsageError, match=r"kferry\.score"):
         Scorer(MODEL).score("in.csv")
+
+
+@pytest.mark.parametrize("rows", ["", "a,heavy,0,Dream\n", "a,,,\n"])
+def test_a_gate_with_no_row_to_judge_does_not_pass(tmp_path, rows):
+    with pytest.raises(DriftError, match="drift cannot be judged"):
+        score(MODEL, written(tmp_path, HEADER + rows), "out.csv", max_drift=1e9, bad_rows="keep", summary="s.json")
+    assert not (tmp_path / "out.csv").exists()
+    assert json.loads((tmp_path / "s.json").read_text())["drift"] is None
+
+
+def test_rows_with_no_value_keep_their_place_and_are_counted(tmp_path):
+    with pytest.warns(KferryWarning, match="2 of 4 rows have no value in any of the model's inputs"):
+        summary = score(MODEL, written(tmp_path, HEADER + "a,,,\nb,3000,,\nc,NA,,\nd,,0,Dream\n"), "out.csv")
+    scored = pl.read_csv("out.csv")
+    assert (summary.empty_rows, scored["tag"].to_list()) == (2, list("abcd"))
+    assert scored["flags"][2] == "missing:mass; missing:wing; missing:island"
+
+
+@pytest.mark.parametrize("failing", ["out.csv", "s.json"])
+@pytest.mark.parametrize("earlier", [True, False])
+def test_the_table_and_its_summary_appear_together(tmp_path, monkeypatch, failing, earlier):
+    before = dict.fromkeys(["out.csv", "s.json"] * earlier, "earlier")
+    for name, text in before.items():
+        (tmp_path / name).write_text(text)
+    rename = Path.replace
+
+    def replace(source, target):
+        if target.name == failing:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(OutputError, match=f"^Cannot write {failing}: No space"):
+        score(MODEL, population(9), "out.csv", summary="s.json", overwrite=True)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == before
+
+
+def test_standard_output_has_a_summary_too(tmp_path, capfd):
+    score(MODEL, population(9), "-", summary="s.json")
+    assert json.loads((tmp_path / "s.json").read_text())["rows"] == 9
+
+
+FORKED = """
+import multiprocessing, pandas as pd, kferry
+from kferry.scorers import Scorer
+from tests.scorers.birds import ROWS, bird_model, plain_model
+
+scorer, table = Scorer(bird_model()), pd.DataFrame(ROWS)
+JOBS = [
+    lambda: scorer.score(table)["cluster"].tolist(),
+    lambda: scorer.predict(table).tolist(),
+    lambda: kferry.score(scorer, table, "/dev/null").rows,
+    lambda: kferry.train(table, k=2, columns="wing").model.k,
+    lambda: scorer.score({"mass": 5000.0, "wing": 0.0, "island": "Dream"})["cluster"],
+    lambda: Scorer(plain_model(["wing"], [[0], [9]])).predict(table).tolist(),
+]
+
+def run(number):
+    try:
+        return JOBS[number]()
+    except kferry.model.UsageError as error:
+        return "spawn" if "spawn" in str(error) else error
+
+for count in (1, len(JOBS)):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        print(pool.map_async(run, range(count)).get(60))
+    scorer.score(table)
+"""
+
+
+def test_a_forked_worker_scores_or_names_the_remedy():
+    done = subprocess.run([sys.executable, "-c", FORKED], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.splitlines() == [str([CLUSTERS]), str(["spawn"] * 4 + [1, [0, 0, 1, 0]])], done.stderr

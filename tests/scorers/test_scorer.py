@@ -168,7 +168,8 @@ def test_tallies_add_up_and_stay_small():
         total += step(pl.DataFrame({"mass": ["x"] + ["5000"] * 99, "wing": None, "island": islands}))[1]
     island = total.texts["island"]
     assert (total.rows, total.bad, total.sizes.tolist()) == (500, 5, [0, 495, 0])
-    assert (total.deviations[0, 0], total.gaps.tolist(), island.unseen) == (495_000, [0, 495, 0], 495)
+    assert (total.gaps.tolist(), island.unseen) == ([0, 495, 0], 495)
+    assert total.deviations[0, 0] == pytest.approx(495_000 / np.hypot(1000, 200), rel=1e-12)
     assert len(island.unseen_values) == KEPT_UNSEEN
     assert island.unseen_values.most_common(1) == [("common", 45)]
 

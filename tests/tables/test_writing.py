@@ -71,7 +71,7 @@ def test_types_pass_through(tmp_path, small_batches):
     assert copy(path, tmp_path / "o.csv").read_text().splitlines()[1] == f'{ID},2024-02-29,1.10,"[1, 2]",ff,PT1M30S,ok'
     first = json.loads(copy(path, tmp_path / "o.jsonl").read_text().splitlines()[0])
     assert (first["id"], first["day"], first["tags"]) == (ID, "2024-02-29", [1, 2])
-    assert cells(copy(path, tmp_path / "o.xlsx"))[1] == [str(ID), 45351, 1.1, "[1, 2]", "ff", "PT1M30S", "ok"]
+    assert cells(copy(path, tmp_path / "o.xlsx"))[1] == [str(ID), 45351, 1.1, "[1, 2]", "ff", 90 / 86400, "ok"]
 
 
 def test_values_that_python_or_json_cannot_hold_become_text(tmp_path):
