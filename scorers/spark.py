@@ -10,7 +10,7 @@ import polars as pl
 
 from ..engine import Engine
 from ..model import UsageError
-from ..tables import from_arrow, readable
+from ..tables import admit_zones, from_arrow, readable
 from .problems import Locate
 from .step import ScoringStep
 
@@ -81,6 +81,7 @@ def regrouped(batches: Iterable["RecordBatch"], rows: int) -> Iterator["RecordBa
 
     held, count = [], 0
     for batch in batches:
+        admit_zones(batch.schema)
         while len(batch):
             held.append(batch[: rows - count])
             batch, count = batch[rows - count :], count + len(held[-1])

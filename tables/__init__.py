@@ -6,7 +6,7 @@ from ..model import public_names
 
 if TYPE_CHECKING:
     from .batch import Batch, Places, pick
-    from .carried import from_arrow, readable
+    from .carried import admit_zones, from_arrow, readable
     from .delimited import DelimitedPart
     from .formats import TableFormat, format_by_name, is_gzip_name
     from .frames import MemoryTable, holds_columns, open_frame, plain_numbers

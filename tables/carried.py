@@ -71,6 +71,12 @@ def from_arrow(name: str, array: Any) -> pl.Series:
     return from_uuid_bytes(column) if str(kind) == UUID else column
 
 
+def admit_zones(schema: Any) -> None:
+    """Let Polars take the times of a pyarrow schema. Spark gives them its session's zone, which may be +05:30."""
+    for kind in schema.types:
+        _polars_holds(kind)
+
+
 def _polars_holds(kind: Any) -> bool:
     from pyarrow import types
 

@@ -55,7 +55,8 @@ def staged_folder(
     home = path.getParent()
     while not system.exists(home) and not home.isRoot():
         home = home.getParent()
-    scratch = _locate(session, f"{home.toString()}/.kferry-partial-{secrets.token_hex(6)}")[1]
+    # Not named as local scratch folders are: it holds no lock, so a local job would clear it as abandoned.
+    scratch = _locate(session, f"{home.toString()}/.kferry-spark-{secrets.token_hex(6)}")[1]
     new, old = scratch.suffix("/new"), scratch.suffix("/old")
     context: Any = session.sparkContext
     try:

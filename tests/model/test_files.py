@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kferry.model import OutputError, check_output, staged_file, staged_files
+from kferry.model import OutputError, UsageError, check_output, staged_file, staged_files, user_path
 
 NAMES = ["a", "b", "dropped", "added"]
 OLD = {"a": "old", "b": "old", "dropped": "old"}
@@ -148,3 +148,45 @@ def test_refusals(tmp_path):
             check_output(tmp_path / name, overwrite=True, inputs=[data])
     with pytest.raises(OutputError, match="overwrite=True"):
         check_output(data, overwrite=False)
+
+
+def test_scratch_is_private_and_the_output_has_the_usual_mode(tmp_path):
+    before = os.umask(0o027)
+    try:
+        with staged_file(tmp_path / "one", overwrite=False) as file:
+            file.write_text("new")
+            assert (mode(file), mode(file.parent)) == (0o600, 0o700)
+        with staged_files(tmp_path / "set", NAMES, overwrite=False) as folder:
+            (folder / "a").write_text("new")
+            assert (mode(folder), mode(folder.parent)) == (0o700, 0o700)
+    finally:
+        os.umask(before)
+    assert [mode(tmp_path / name) for name in ("one", "set", "set/a")] == [0o640, 0o750, 0o640]
+
+
+def mode(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+def test_the_owner_and_group_are_kept(tmp_path):
+    """Only root can give a file away. Anyone else can choose among their own groups."""
+    owner = (4321, 8765) if os.geteuid() == 0 else (os.geteuid(), max(os.getgroups(), default=os.getegid()))
+    save(tmp_path, OLD)
+    for name in "ab":
+        os.chown(tmp_path / name, *owner)
+    save(tmp_path, NEW)
+    with staged_file(tmp_path / "b", overwrite=True) as file:
+        file.write_text("newer")
+    assert {((tmp_path / name).stat().st_uid, (tmp_path / name).stat().st_gid) for name in "ab"} == {owner}
+
+
+@pytest.mark.parametrize("url", ["s3://key:secret@bucket/x", Path("hdfs://secret/x"), "jdbc:oracle:thin:a/secret@b"])
+def test_a_url_is_refused_without_its_password(url):
+    with pytest.raises(UsageError, match="is a URL") as refusal:
+        user_path(url)
+    assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["C:/data.csv", "12:30/a.csv", "run:1.csv", "/data/s3:/a.csv"])
+def test_a_colon_alone_makes_no_url(name):
+    assert user_path(name) == Path(name)

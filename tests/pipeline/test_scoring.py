@@ -1,5 +1,7 @@
+import errno
 import json
 import math
+import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -14,6 +16,7 @@ from kferry.model import DataError, Feature, KferryWarning, Model, NumberInput, 
 from kferry.pipeline import score, train
 from kferry.pipeline.scoring import DriftError
 from kferry.scorers import Scorer, load
+from tests.conftest import ROOT
 from tests.scorers.birds import CLUSTERS, DISTANCES, FLAGS, ROWS, bird_model, plain_model, population
 
 MODEL = bird_model()

@@ -119,3 +119,42 @@ def test_ctrl_c_in_a_callback_of_the_compiler_is_not_lost(monkeypatch, capsys):
     finally:
         signal.signal(signal.SIGINT, inherited)
     assert capsys.readouterr().err == "error: interrupted\n"
+
+
+def test_a_header_alone_does_not_pass_the_gate(tmp_path):
+    population(0).write_csv("in.csv")
+    assert main([*SCORE, "out.csv", "--max-drift", "0.5"]) == 1
+    assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize("kind", [KeyError, pl.exceptions.PanicException])
+def test_an_unexpected_error_has_a_status_of_its_own(monkeypatch, capsys, kind):
+    def fail(*_, **__):
+        raise kind("a fault")
+
+    monkeypatch.setattr("kferry.pipeline.scoring.score", fail)
+    assert main([*SCORE, "out.csv"]) == 70
+    assert "a fault" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "score model.pfa in.csv --out URL/x.csv",
+        "score model.pfa in.csv --out URL/x.csv --summary s.json",
+        "score model.pfa in.csv --out o.csv --summary URL/x.json",
+        "score model.pfa URL/x.csv --out o.csv",
+        "score URL/m.pfa in.csv --out o.csv",
+        "train in.csv -k 2 --out URL",
+        "convert model.pfa --out URL/x.pmml",
+        "report model.pfa in.csv --out URL/x.html",
+        "inspect URL/x.pmml",
+        "verify URL/x.pmml",
+    ],
+)
+def test_a_url_is_never_a_local_path(tmp_path, capsys, command):
+    assert main(command.replace("URL", "postgresql://ann:secret@127.0.0.1/db").split()) == 2
+    printed = "".join(capsys.readouterr())
+    assert "postgresql://... is a URL" in printed
+    assert "secret" not in printed
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "model.pfa"]

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,12 @@ from pyspark.sql import DataFrame, SparkSession
 from kferry.model import DataError, MissingDependencyError, OutputError, UsageError
 from kferry.pipeline import report, score, train
 from kferry.pipeline.cli import main
+from kferry.pipeline.spark.storage import staged_folder
 from kferry.pipeline.spark.typed import read_columnar, read_json_lines
 from kferry.scorers import Scorer
 from tests.clustering.datasets.tables import SETTINGS, large_table
 from tests.conftest import PENGUINS
+from tests.scorers.birds import plain_model
 
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
@@ -144,6 +147,52 @@ def test_overwrite_replaces_only_part_files(spark, path, local, tmp_path):
     for rows in (5, 3):
         score(local.model, spark.read.parquet(str(path)).limit(rows), tmp_path / "out", overwrite=True)
     assert pl.read_parquet(tmp_path / "out" / "*.parquet").height == 3
+
+
+def test_a_folder_is_private_until_it_appears_and_keeps_its_permissions(spark, tmp_path):
+    out = tmp_path / "new" / "out"
+    for overwrite in (False, True):
+        with staged_folder(spark, out.as_uri(), overwrite, []) as url:
+            staged = Path(url.removeprefix("file:"))
+            assert staged.parent.stat().st_mode & 0o777 == 0o700
+            assert out.parent.exists() == overwrite
+            staged.mkdir()
+            (staged / "part-0").touch()
+        if not overwrite:
+            out.chmod(0o750)
+            (out / "part-0").chmod(0o600)
+    assert [each.stat().st_mode & 0o777 for each in (out, out / "part-0")] == [0o750, 0o600]
+    assert [each.name for each in (*tmp_path.iterdir(), *out.parent.iterdir())] == ["new", "out"]
+
+
+def test_a_csv_folder_has_no_formulas_and_appears_with_its_summary(spark, tmp_path, monkeypatch):
+    model, out = replace(plain_model("x", [[0], [9]]), names=["=1+1", "-1"]), tmp_path / "out.csv"
+    frame = spark.sql("select * from values (0d, '=a'), (9d, '=b') rows(x, own)").coalesce(1)
+    score(model, frame, out.as_uri(), prefix="@", summary=tmp_path / "s.json")
+    (part,) = out.glob("part-*")
+    assert pl.read_csv(part).select("own", "'@cluster_name").rows() == [("=a", "'=1+1"), ("=b", "-1")]
+
+    def fail(*_):
+        raise OSError("no space")
+
+    monkeypatch.setattr(Path, "write_bytes", fail)
+    with pytest.raises(OutputError, match=r"s\.json: no space"):
+        score(model, frame, out, summary=tmp_path / "s.json", overwrite=True)
+    assert (list(out.glob("part-*")), len(list(tmp_path.iterdir()))) == ([part], 2)
+
+
+def test_spark_reads_back_its_own_times(spark, tmp_path):
+    given = spark.sql("select 1d x, timestamp'9999-12-31 01:02:03.456789Z' until, array(timestamp'2020-01-01') days")
+    given.write.parquet(str(tmp_path / "in"))
+    score(plain_model("x", [[0]]), tmp_path / "in", tmp_path / "out.parquet")
+    back = spark.read.parquet(str(tmp_path / "out.parquet")).select(given.columns)
+    assert (back.dtypes, back.exceptAll(given).count()) == (given.dtypes, 0)
+
+
+def test_a_session_whose_zone_is_an_offset(spark, tmp_path):
+    frame = spark.sql("select x, timestamp'2020-01-01' day from values (1d), (2d), (8d) rows(x)").coalesce(1)
+    run = train(frame, k=2, scale="none", spark_conf={"spark.sql.session.timeZone": "+05:30"})
+    assert sorted(run.model.centers.ravel()) == [1.5, 8]
 
 
 def test_executors_without_kferry_are_told_the_remedy(spark, path, tmp_path, monkeypatch):
