@@ -47,7 +47,9 @@ class ExcelWriter:
     def __init__(self, book: Workbook, table: Table, spool: IO[bytes]) -> None:
         self._sheet, self._table, self._spool, self._row = book.add_worksheet(), table, spool, 0
         self._styles = {kind: book.add_format({"num_format": style}) for kind, style in _STYLES.items()}
-        self._plain_numbers = set(table.columns if table.delimiter else ())
+        self._plain_numbers = set(table.columns if table.is_text else ())
+        # A workbook's text is meant as text, unless a word such as NA made text of a column of numbers.
+        self._untyped = set(table.columns if table.delimiter else ())
         self._batches = 0
 
     def prepare(self, batch: Batch, added: pl.DataFrame) -> Callable[[], object]:
@@ -62,19 +64,24 @@ class ExcelWriter:
             if column.dtype == pl.String and (long := unnamed(column).str.len_chars() > MAX_CHARACTERS).any():
                 place = batch.locate(long.arg_true()[0])
                 raise OutputError(f"{place}: an Excel cell holds at most {MAX_CHARACTERS:,} characters. {_REMEDY}")
-        self._plain_numbers = {
-            name for name in self._plain_numbers if _is_plain(whole[name], batch.notation, self._table.delimiter)
-        }
+        for name in [name for name in self._plain_numbers if whole[name].dtype == pl.String]:
+            cells = unnamed(whole[name]).str.strip_chars()
+            gaps = cells.str.to_lowercase().is_in(list(MISSING_NUMBERS))
+            if not _is_plain(cells.filter(~gaps), batch.notation, self._table.delimiter):
+                self._plain_numbers.remove(name)
+            elif (gaps & (cells != "")).any():
+                self._untyped.add(name)
         pickle.dump((frame, batch.notation, batch.numbers), self._spool)
         self._batches += 1
 
     def finish(self) -> None:
         self._spool.seek(0)
+        plain = self._plain_numbers & self._untyped
         for _ in range(self._batches):
             frame, notation, numbers = pickle.load(self._spool)
             columns = [
                 _number_cells(each, notation)
-                if each.dtype == pl.String and (each.name in numbers or each.name in self._plain_numbers)
+                if each.dtype == pl.String and (each.name in numbers or each.name in plain)
                 else each.to_list()
                 for each in frame
             ]
@@ -132,10 +139,8 @@ def _for_cells(column: pl.Series) -> pl.Series:
     return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
 
 
-def _is_plain(text: pl.Series, notation: Notation, delimiter: str | None) -> bool:
-    """Whether each cell is a gap, or a number that is surely no code and that a float64 holds to its last digit."""
-    cells = unnamed(text).str.strip_chars()
-    cells = cells.filter(~cells.str.to_lowercase().is_in(list(MISSING_NUMBERS)))
+def _is_plain(cells: pl.Series, notation: Notation, delimiter: str | None) -> bool:
+    """Whether each cell is a number that is surely no code, and that a float64 holds to its last digit."""
     # Between semicolons, 1.234 could be thousands.
     mark = notation.decimal or (None if delimiter == ";" else ".")
     fraction = f"([{mark}][0-9]+)?" if mark else ""

@@ -63,6 +63,9 @@ class JsonLinesWriter:
             closing = added.to_struct().struct.json_encode().str.strip_prefix("{")
             return partial(_write_pieces, self._file, _csv([opened + joint + closing], quote_style="never"))
         columns = [flat(column) if _holds_bytes(column.dtype) else column for column in map(_unwrapped, batch.whole())]
+        for column in columns:  # It would become null. In an input of the model, the row's flags tell of it.
+            if column.dtype.is_float() and column.name not in batch.numbers and unnamed(column).is_infinite().any():
+                raise OutputError(f"column {column.name!r} holds infinity, which JSON lacks. Write another format")
         buffer = io.BytesIO()
         pl.DataFrame([*columns, *added]).write_ndjson(buffer)
         return partial(_write_pieces, self._file, memoryview(buffer.getvalue()))

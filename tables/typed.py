@@ -204,8 +204,9 @@ class ColumnarFile:
         with suppress(pl.exceptions.PolarsError):
             own = unnamed(column)
             wide = own.cast(dtype, strict=False)
-            as_text = dtype == pl.String and not own.dtype.is_nested() and wide.null_count() == own.null_count()
-            if not exact or as_text or own.null_count() == len(own) or wide.cast(own.dtype, strict=False).equals(own):
+            as_text = dtype == pl.String and not own.dtype.is_nested()
+            is_kept = not exact or as_text or own.null_count() == len(own)
+            if wide.null_count() == own.null_count() and (is_kept or wide.cast(own.dtype, strict=False).equals(own)):
                 return wide.alias(column.name)
         raise DataError(
             f"{self._name}: column {column.name!r} is {column.dtype} here, and has another type in other files of the "

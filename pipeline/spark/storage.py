@@ -58,12 +58,13 @@ def staged_folder(
     # Not named as local scratch folders are: it holds no lock, so a local job would clear it as abandoned.
     scratch = _locate(session, f"{home.toString()}/.kferry-spark-{secrets.token_hex(6)}")[1]
     new, old = scratch.suffix("/new"), scratch.suffix("/old")
-    context: Any = session.sparkContext
+    java: Any = session.sparkContext._jvm
+    permission = java.org.apache.hadoop.fs.permission.FsPermission
     try:
-        system.mkdirs(scratch, context._jvm.org.apache.hadoop.fs.permission.FsPermission("700"))
+        system.mkdirs(scratch, permission("700"))
         yield new.toString()
         if replacing := system.exists(path):
-            _keep_access(system, path, new)
+            _keep_access(system, permission, path, new)
         with alongside():
             system.mkdirs(path.getParent())
             if replacing and not system.rename(path, old):
@@ -76,18 +77,21 @@ def staged_folder(
             system.delete(scratch, True)
 
 
-def _keep_access(system: Any, old: Any, new: Any) -> None:
+def _keep_access(system: Any, permission: Any, old: Any, new: Any) -> None:
     """Give the new folder and its files the owner, group and permissions of the old, as far as this user may."""
     pairs = [(system.getFileStatus(old), system.getFileStatus(new))]
     if parts := [each for each in system.listStatus(old) if each.getPath().getName().startswith("part-")]:
         pairs += [(parts[0], each) for each in system.listStatus(new)]
     for before, after in pairs:
+        mode = before.getPermission().toShort() & 0o777
         if before.getGroup() != after.getGroup():
-            with suppress(Py4JJavaError):
+            try:
                 system.setOwner(after.getPath(), None, before.getGroup())
-        if not before.getPermission().equals(after.getPermission()):
+            except Py4JJavaError:
+                mode &= ~0o070 | (mode & 0o007) << 3  # Another group gets no more than everyone had.
+        if mode != after.getPermission().toShort():
             with suppress(Py4JJavaError):
-                system.setPermission(after.getPath(), before.getPermission())
+                system.setPermission(after.getPath(), permission(f"{mode:03o}"))
         if before.getOwner() != after.getOwner():
             with suppress(Py4JJavaError):
                 system.setOwner(after.getPath(), before.getOwner(), None)

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from lxml import etree
+from xlsxwriter import Workbook
 
 from kferry.exporters import export
 from kferry.model import DataError, OutputError
@@ -117,6 +118,8 @@ def test_what_an_output_cannot_hold_is_named(tmp_path):
     assert pq.read_table("months.parquet")["unused"].equals(MONTHS)
     with pytest.raises(OutputError, match="'unused' holds list_view"):
         score(MODEL, saved(VIEWS, "file"), "o.parquet")
+    with pytest.raises(OutputError, match="'unused' holds infinity"):
+        score(MODEL, {"x": [1], "unused": [np.inf]}, "o.jsonl")
     assert not list(tmp_path.glob("o.*"))
 
 
@@ -281,6 +284,22 @@ def test_excel_gets_number_cells_for_whole_columns_of_plain_numbers(file, tmp_pa
     german = file("x;price;doubt\n1,5;2,25;1.234\n", "german.csv")
     assert cells(copy(german, tmp_path / "g.xlsx", numbers=["x"]))[1] == [1.5, 2.25, "1.234", "ok"]
     assert cells(copy(pl.DataFrame({"text": ["12"]}), tmp_path / "t.xlsx"))[1] == ["12", "ok"]
+
+
+def test_a_workbook_keeps_its_number_cells_and_its_text_cells(tmp_path):
+    with Workbook("in.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([["x", "gappy", "code"], [1, 2.5, "12"], [2, "NA", "13"]]):
+            sheet.write_row(number, 0, row)
+    assert cells(copy("in.xlsx", tmp_path / "o.xlsx"))[1:] == [[1, 2.5, "12", "ok"], [2, "NA", "13", "ok"]]
+
+
+def test_structs_of_a_folder_are_joined_by_name(tmp_path):
+    score(MODEL, folder_of(tmp_path, pa.array([{"a": 1, "b": 2}]), pa.array([{"b": 3, "c": 4}])), "o.parquet")
+    assert pq.read_table("o.parquet")["unused"].to_pylist() == [
+        {"a": 1, "b": 2, "c": None},
+        {"a": None, "b": 3, "c": 4},
+    ]
 
 
 def test_excel_gets_times_and_durations(tmp_path):
