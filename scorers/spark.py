@@ -10,6 +10,7 @@ import polars as pl
 
 from ..engine import Engine
 from ..model import UsageError
+from ..tables import admit_zones, from_arrow, readable
 from .problems import Locate
 from .step import ScoringStep
 
@@ -80,6 +81,7 @@ def regrouped(batches: Iterable["RecordBatch"], rows: int) -> Iterator["RecordBa
 
     held, count = [], 0
     for batch in batches:
+        admit_zones(batch.schema)
         while len(batch):
             held.append(batch[: rows - count])
             batch, count = batch[rows - count :], count + len(held[-1])
@@ -142,6 +144,6 @@ def _score_batches(
 ) -> Iterator["RecordBatch"]:
     step = on_task_cores(step)
     for number, batch in enumerate(regrouped(batches, rows)):
-        bound = step.binder.bind_columns([pl.Series(name, batch.column(at)) for name, at in sources.items()])
+        bound = step.binder.bind_columns([readable(from_arrow(name, batch.column(at))) for name, at in sources.items()])
         locate: Locate = lambda row, first=number * rows + 1: f"{partition_name()}, row {first + row}"  # noqa: E731
         yield with_columns(batch, step.score(bound, locate).added)
