@@ -6,13 +6,16 @@ from ..model import public_names
 
 if TYPE_CHECKING:
     from .batch import Batch, Places, pick
+    from .decimals import Shown
     from .delimited import DelimitedPart
-    from .formats import TableFormat, format_by_name, is_gzip_name
+    from .folders import is_hidden, warn_of_hidden
+    from .formats import TEXT_FORMATS, TableFormat, format_by_content, format_by_name, is_gzip_name
     from .frames import MemoryTable, holds_columns, open_frame
+    from .lakes import check_no_lake
     from .names import match_columns, name_key, tidy
     from .opening import open_table
-    from .options import TableOptions
-    from .streams import Stream
+    from .options import TableOptions, TrainedOptions
+    from .streams import Stream, changed_input
     from .table import Table
     from .values import (
         MISSING_NUMBERS,

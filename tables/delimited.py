@@ -14,13 +14,15 @@ from numpy.typing import NDArray
 from ..model import option
 from .batch import Batch, Lines, Places, guarded
 from .dialect import find_dialect
+from .formats import check_is_delimited
 from .header import column_names
 from .odd_rows import find_odd_rows, find_subtotals, mentions_sums
-from .options import TableOptions
+from .options import WHITESPACE, TableOptions
 from .part import Piece, Request
-from .records import Chunk, Shape, cut_records, measure, quote, split_fields
+from .records import Chunk, Shape, cut_records, marking_the_end, measure, quote, split_fields
 from .streams import Stream, check_utf8
 from .values import MISSING_NUMBERS
+from .whitespace import with_tabs
 
 _LINE_END = re.compile(rb"\r\n?|\n|\Z")
 
@@ -62,8 +64,11 @@ class DelimitedPart:
     is_text = True
 
     def __init__(self, stream: Stream, options: TableOptions, expected: Collection[str], usual_delimiter: str) -> None:
-        self._stream, self._encoding, self.name = stream, options.codec, stream.name
+        self._stream, self._options, self.name = stream, options, stream.name
         start, _ = next(stream.text(options.codec))
+        check_is_delimited(start, self.name)
+        if options.delimiter == WHITESPACE:
+            start, _ = next(self._text(1))
         check_utf8(start, self.name, 1)
         self._dialect = find_dialect(start.decode(), self.name, options, expected, usual_delimiter)
         self.header = self._dialect.header
@@ -74,17 +79,25 @@ class DelimitedPart:
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         delimiter, subtotals = self._dialect.delimiter, False
-        for chunk in cut_records(self._body(), delimiter, self.name, self._dialect.lines + 1):
-            if self._is_first(chunk) and not request.survey and mentions_sums(chunk.data):
+        check_totals = not request.survey and self._options.totals == "check"
+        chunks = cut_records(self._body(), delimiter, self.name, self._dialect.lines + 1)
+        for chunk in marking_the_end(chunks, delimiter):
+            if check_totals and self._is_first(chunk) and mentions_sums(chunk.data):
                 subtotals = bool(find_subtotals(self._parse(chunk, Request(self.columns)).frame, request.notation))
             commas = b"," in chunk.data and (delimiter != "," or chunk.quoted is not None)
             yield Piece(partial(self._parse, chunk, request, subtotals), chunk.progress, commas or b"." in chunk.data)
 
+    def _text(self, columns: int) -> Iterator[tuple[bytes, float]]:
+        blocks, header = self._stream.text(self._options.codec, columns), self._options.header
+        if self._options.delimiter == WHITESPACE:
+            return with_tabs(blocks, self.name, header if isinstance(header, int) else 1)
+        return blocks
+
     def _body(self) -> Iterator[tuple[bytes, float]]:
-        blocks = self._stream.text(self._encoding, len(self.columns))
+        blocks = self._text(len(self.columns))
         block, progress = next(blocks)
-        *_, header_end = islice(_LINE_END.finditer(block), self._dialect.lines)
-        yield block[header_end.end() :], progress
+        above = islice(_LINE_END.finditer(block), self._dialect.lines)
+        yield block[max((end.end() for end in above), default=0) :], progress
         yield from blocks
 
     def _is_first(self, chunk: Chunk) -> bool:
@@ -95,15 +108,14 @@ class DelimitedPart:
         delimiter = self._dialect.delimiter
         shape, blank_rows, faults = measure(chunk, delimiter), 0, {}
         lines = shape.lines
-        # In a table of one column, a blank row is a gap.
-        skipped = shape.blank & (self._dialect.declared > 1)
+        skipped = self._is_skipped(chunk, shape)
         ragged = ~skipped & self._is_ragged(chunk, shape)
         if skipped.any() or ragged.any():
             chunk, faults = self._mend(chunk, shape, skipped, ragged)
             lines, blank_rows = np.asarray(lines)[~skipped], int(skipped.sum())
             shape = measure(chunk, delimiter)
         rows = _Rows(chunk.data, delimiter, self.columns)
-        if not request.survey:
+        if not request.survey and self._options.totals == "check":
             faults = self._odd_rows(chunk, shape, request) | faults
         if subtotals:
             faults = find_subtotals(rows.text(), request.notation, self._is_first(chunk)) | faults
@@ -111,6 +123,15 @@ class DelimitedPart:
         text = Lines(rows.data, delimiter) if shape.one_line_each else None
         places = Places(f"{self.name}, line", lines)
         return Batch(frame, request.notation, places, faults, blank_rows, original=rows.text, lines=text)
+
+    def _is_skipped(self, chunk: Chunk, shape: Shape) -> NDArray[np.bool_]:
+        """Empty lines, and blank rows at the end. Other blank rows are gaps, as all are in a table of one column."""
+        if self._dialect.declared == 1 or not shape.blank.any():
+            return np.zeros_like(shape.blank)
+        skipped = shape.blank & (shape.fields == 1)
+        if not chunk.followed:
+            skipped[np.flatnonzero(~shape.blank).max(initial=-1) + 1 :] = True
+        return skipped
 
     def _is_ragged(self, chunk: Chunk, shape: Shape) -> NDArray[np.bool_]:
         ragged = shape.fields != len(self.columns)
@@ -123,7 +144,7 @@ class DelimitedPart:
     def _mend(
         self, chunk: Chunk, shape: Shape, skipped: NDArray[np.bool_], ragged: NDArray[np.bool_]
     ) -> tuple[Chunk, dict[int, str]]:
-        """Without its blank rows, and with ragged rows at full width. Surplus fields stay, joined to the last."""
+        """Without its skipped rows, and with ragged rows at full width. Surplus fields stay, joined to the last."""
         delimiter, width = self._dialect.delimiter.encode(), len(self.columns)
         kept_before = np.cumsum(~skipped) - 1
         parts, faults, done = [], {}, 0
@@ -154,18 +175,20 @@ class DelimitedPart:
             remedy = "Quote values that hold a comma" + (f", or pass {option('decimal', ',')}" if declared == 1 else "")
         else:
             remedy = f"Quote values that hold {self._dialect.delimiter!r}"
+        if fields > declared and self._options.header is None:
+            remedy += f". If line {self._dialect.lines} is not the header, pass {option('header')}"
         return f"this row has {fields} field{'s' * (fields != 1)}, but the header has {declared}. {remedy}"
 
     def _odd_rows(self, chunk: Chunk, shape: Shape, request: Request) -> dict[int, str]:
         def frames() -> Iterator[pl.DataFrame]:
             return (piece.parse().frame for piece in self.pieces(Request(self.columns)))
 
-        def window(rows: slice) -> pl.DataFrame:
-            data = chunk.data[shape.starts[rows][0] : shape.ends[rows][-1] + 1]
+        def window(rows: NDArray[np.intp]) -> pl.DataFrame:
+            data = b"".join(chunk.data[shape.starts[row] : shape.ends[row] + 1] for row in rows)
             return _Rows(data, self._dialect.delimiter, self.columns).text()
 
-        ends = self._is_first(chunk), chunk.progress == 1
-        return find_odd_rows(window, len(shape.ends), ends, request.notation, frames)
+        ends = self._is_first(chunk), not chunk.followed
+        return find_odd_rows(window, np.flatnonzero(~shape.blank), ends, request.notation, frames) if any(ends) else {}
 
     def _typed(self, rows: _Rows, request: Request) -> pl.DataFrame:
         """Numbers straight to Float64 if they are all plain, and otherwise as text, for the binder to judge."""

@@ -6,15 +6,17 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
-from ..model import DataError
-from .header import SAMPLE_ROWS, best_match, check_header, filled, find_header
-from .options import TableOptions
+from ..model import DataError, option
+from .header import SAMPLE_ROWS, best_match, check_header, filled, find_header, no_header_at, numbered_names
+from .options import WHITESPACE, TableOptions
 
 # A comma comes last, because it also occurs within numbers and names, and so loses a tie.
 _DELIMITERS = "\t;|,"
 _SAMPLE_CELLS = 20_000
 _PEEK_CHARACTERS = 2**15
+_SPACED_NUMBERS = re.compile(r"\s*([-+]?[0-9.]+\s+){2,}[-+]?[0-9.]+\s*")
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -26,25 +28,50 @@ class Dialect:
     declared: int
     """How many fields the header line has. Rows may all end with further, empty ones."""
     lines: int
-    """Lines up to the end of the header."""
+    """Lines above the first row."""
 
 
 def find_dialect(text: str, name: str, options: TableOptions, expected: Collection[str], usual: str) -> Dialect:
-    """`text` is the start of the file, and `usual` is the delimiter that its extension suggests."""
+    """`text` is the start of the file, and `usual` is the delimiter that its extension suggests.
+
+    Fields that whitespace separated must already have tabs between them.
+    """
     told = re.match(r'"?sep=([ -~\t])"?[,;\t]*(\r\n?|\n)', text, re.IGNORECASE)
-    text = text[told.end() :] if told else text
-    delimiter = options.delimiter or (told[1] if told else _find_delimiter(text, options, expected, usual))
-    rows, spans = _sample(text, delimiter)
+    above = options.header - 1 if isinstance(options.header, int) else int(bool(told))
+    text = text[sum(len(line[0]) for line in islice(_LINE.finditer(text), above)) :]
+    given = "\t" if options.delimiter == WHITESPACE else options.delimiter or (told and told[1])
+    delimiter = given or _find_delimiter(text, options, expected, usual)
+    rows, spans = _sample(text, delimiter, above)
+    if isinstance(options.header, int) and (not rows or spans[0][0] != options.header):
+        raise no_header_at(f"{name}, line {options.header}")
     if not rows:
         raise DataError(f"{name} is empty: it has no header row")
-    index = find_header(rows, expected)
-    first, last = (line + bool(told) for line in spans[index])
-    check_header(rows, index, expected, f"{name}, line {first}")
-    header, body = rows[index], rows[index + 1 :]
+    index = 0 if options.header else find_header(rows, expected)
+    if not given and not best_match([rows[index]], expected)[0] and _is_spaced(rows, index):
+        raise DataError(
+            f"{name} seems to have spaces between its columns. Pass {option('delimiter', WHITESPACE)}, "
+            f"or {option('delimiter', delimiter.replace(chr(9), 'tab'))} if the spaces are part of the values"
+        )
+    if options.header == "none":
+        width = Counter(map(len, rows)).most_common(1)[0][0]
+        return Dialect(delimiter, numbered_names(width), width, above)
+    if options.header is None:
+        check_header(rows, [first for first, _ in spans], index, expected, f"{name}, line")
+    header, body, (first, last) = rows[index], rows[index + 1 :], spans[index]
     if header[-1].endswith(("\n", "\r")) and not body and text.count('"') % 2:
         raise DataError(f"{name}, line {first}: a quote opens and is never closed")
+    if options.delimiter == WHITESPACE and {len(row) for row in body} == {len(header) + 1}:
+        header = ["", *header]  # R gives its column of row names no name.
     width = _width(header, body)
     return Dialect(delimiter, [*header, *[""] * width][:width], min(len(header), width), last)
+
+
+def _is_spaced(rows: list[list[str]], index: int) -> bool:
+    """Whether the header is one cell of several words, as most rows are, or has a cell of several numbers."""
+    if len(rows[index]) > 1:
+        return any(_SPACED_NUMBERS.fullmatch(cell) for cell in rows[index])
+    words = [" ".join(row).split() for row in rows]
+    return len(words[find_header(words, ())]) > 1 and 2 * sum(len(row) > 1 for row in words[1:]) >= len(words)
 
 
 def _width(header: list[str], body: list[list[str]]) -> int:
@@ -60,7 +87,7 @@ def _width(header: list[str], body: list[list[str]]) -> int:
 def _find_delimiter(text: str, options: TableOptions, expected: Collection[str], usual: str) -> str:
     def evidence(delimiter: str) -> tuple[int, int]:
         rows, _ = _sample(text, delimiter)
-        if not rows or len(header := rows[find_header(rows, expected)]) == 1:
+        if not rows or len(header := rows[0 if options.header else find_header(rows, expected)]) == 1:
             return best_match(rows, expected)[0], 0
         return best_match(rows, expected)[0], sum(len(row) >= len(header) for row in rows)
 
@@ -72,8 +99,8 @@ def _find_delimiter(text: str, options: TableOptions, expected: Collection[str],
     return ";" if usual == "," == options.decimal else usual
 
 
-def _sample(text: str, delimiter: str) -> tuple[list[list[str]], list[tuple[int, int]]]:
-    """The first rows that are not blank, and the first and last line of each."""
+def _sample(text: str, delimiter: str, above: int = 0) -> tuple[list[list[str]], list[tuple[int, int]]]:
+    """The first rows that are not blank, and the first and last line of each, given the lines `above` the text."""
     padded_quotes = delimiter != " " and re.search(
         f'(^|{re.escape(delimiter)}) +"', text[:_PEEK_CHARACTERS], re.MULTILINE
     )
@@ -84,7 +111,7 @@ def _sample(text: str, delimiter: str) -> tuple[list[list[str]], list[tuple[int,
         for row in reader:
             if filled(row):
                 rows.append(row)
-                spans.append((line + 1, reader.line_num))
+                spans.append((above + line + 1, above + reader.line_num))
             line = reader.line_num
             if len(rows) == SAMPLE_ROWS or (len(rows) > 10 and len(rows) * len(row) > _SAMPLE_CELLS):
                 break

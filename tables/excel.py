@@ -1,17 +1,19 @@
 """One sheet of a workbook. Excel limits a sheet's size, so it is read whole."""
 
 from collections.abc import Collection, Iterator, Sequence
+from datetime import date
 from functools import partial
 from typing import Any
 
 import fastexcel
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ..model import DataError, option, quoted, warn
 from .batch import Batch, Places, pick
 from .excel_errors import errors_as_text
-from .header import SAMPLE_ROWS, best_match, check_header, column_names, find_header
+from .header import SAMPLE_ROWS, best_match, check_header, column_names, find_header, no_header_at, numbered_names
 from .odd_rows import find_odd_rows, find_subtotals
 from .options import TableOptions
 from .part import Piece, Request
@@ -20,6 +22,8 @@ from .typed import batch_ranges
 from .values import Notation
 
 _MAY_BE_TYPED = r"^(-?\d|true$|false$)"
+_DAYS_ZERO = [date(1899, 12, 31), date(1904, 1, 1)]
+"""In Excel's two calendars."""
 
 
 class ExcelPart:
@@ -27,11 +31,12 @@ class ExcelPart:
     delimiter: str | None = None
 
     def __init__(self, stream: Stream, options: TableOptions, expected: Collection[str]) -> None:
+        self._checks_totals = options.totals == "check"
         try:
             self._book = fastexcel.read_excel(errors_as_text(stream.read(-1)))
             self._sheet = self._find_sheet(stream.name, options.sheet, expected)
             self.name = f"{stream.name}, sheet {self._sheet!r}"
-            self._read(expected)
+            self._read(options.header, expected)
         except fastexcel.FastExcelError as error:
             raise DataError(f"{stream.name} cannot be read as Excel: {str(error).splitlines()[0]}") from None
 
@@ -65,25 +70,34 @@ class ExcelPart:
         sheet = self._book.load_sheet(self._sheet, header_row=None, skip_rows=skip, **options)
         return pl.DataFrame(sheet)
 
-    def _read(self, expected: Collection[str]) -> None:
+    def _read(self, header: int | str | None, expected: Collection[str]) -> None:
         text = self._load(0, dtypes="string")
         filled = np.flatnonzero(np.any([column.str.strip_chars().fill_null("") != "" for column in text], axis=0))
         if not filled.size:
             raise DataError(f"{self.name} is empty: it has no header row")
-        sample = _cells(text[filled[:SAMPLE_ROWS]])
-        index = find_header(sample, expected)
-        start = int(filled[index]) + 1
-        check_header(sample, index, expected, f"{self.name}, row {start}")
-        self.header = sample[index]
+        if header == "none":
+            start, self.header = int(filled[0]), numbered_names(text.width)
+        else:
+            start = header if isinstance(header, int) else self._find_header(text, filled[:SAMPLE_ROWS], expected)
+            if start - 1 not in filled:
+                raise no_header_at(f"{self.name}, row {start}")
+            (self.header,) = _cells(text[start - 1])
         self.columns = column_names([name.strip() for name in self.header], expected, self.name)
-        # In a table of one column, a blank row is a gap.
-        kept = filled[index + 1 :] if text.width > 1 else np.arange(start, text.height)
+        # Blank rows are gaps, except at the end of a table of several columns.
+        kept = np.arange(start, filled[-1] + 1 if text.width > 1 else text.height)
+        self._filled = filled[filled >= start] - start
         self._lines, self._blank_rows = kept + 1, text.height - start - len(kept)
         body, true_numbers = self._typed(text[start:], start)
         self._frame = body[kept - start]
         self._frame.columns = self.columns
         self._true_numbers = {position: rows[kept - start] for position, rows in true_numbers.items()}
         self.text_columns: Sequence[str] = [column.name for column in self._frame if column.dtype == pl.String]
+
+    def _find_header(self, text: pl.DataFrame, rows: NDArray[np.intp], expected: Collection[str]) -> int:
+        sample, numbers = _cells(text[rows]), (rows + 1).tolist()
+        index = find_header(sample, expected)
+        check_header(sample, numbers, index, expected, f"{self.name}, row")
+        return numbers[index]
 
     def _typed(self, text: pl.DataFrame, skip: int) -> tuple[pl.DataFrame, dict[int, pl.Series]]:
         """A column whose cells are all of one type takes it. Any other is text, with every digit of its numbers.
@@ -120,7 +134,7 @@ class ExcelPart:
                 frame.replace_column(position, column.set(rows, "0"))
             elif request.notation.decimal == ",":
                 frame.replace_column(position, column.str.replace(".", ",", literal=True).zip_with(rows, column))
-        faults = {} if request.survey else _odd_rows(frame, request.notation)
+        faults = _odd_rows(frame, self._filled, request.notation) if self._checks_totals and not request.survey else {}
         for rows, progress in batch_ranges(*frame.shape):
             yield Piece(partial(self._batch, frame[rows.start : rows.stop], rows, faults, request), progress)
 
@@ -143,15 +157,19 @@ def _has_numbers(text: pl.DataFrame) -> bool:
     return any(column.cast(pl.Float64, strict=False).count() for column in text)
 
 
-def _odd_rows(frame: pl.DataFrame, notation: Notation) -> dict[int, str]:
-    at_ends = find_odd_rows(frame.__getitem__, frame.height, (True, True), notation, lambda: [frame])
+def _odd_rows(frame: pl.DataFrame, filled: NDArray[np.intp], notation: Notation) -> dict[int, str]:
+    at_ends = find_odd_rows(frame.__getitem__, filled, (True, True), notation, lambda: [frame])
     return find_subtotals(frame, notation) | at_ends
 
 
 def _narrowed(column: pl.Series) -> pl.Series:
-    """Excel keeps whole numbers as floats, and dates as midnights."""
+    """Excel keeps whole numbers as floats, dates as midnights, and times of day as moments of its day zero."""
     if column.dtype.is_float() and ((column == column.floor()) & (column.abs() <= 2**53)).all():
         return column.cast(pl.Int64)
+    if column.dtype == pl.Datetime and (timeless := column.dt.date().is_in(_DAYS_ZERO)).any():
+        if timeless.all():
+            return column.dt.time()
+        return column.dt.to_string("%T%.f").zip_with(timeless, column.dt.to_string("%F %T%.f"))
     if column.dtype == pl.Datetime and (column == column.dt.truncate("1d")).all():
         return column.cast(pl.Date)
     return column

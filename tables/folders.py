@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote
@@ -11,7 +11,8 @@ from urllib.parse import unquote
 import polars as pl
 
 from ..model import DataError, quoted, warn
-from .formats import format_by_name
+from .formats import TEXT_FORMATS, format_by_name
+from .lakes import check_no_lake
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -22,10 +23,17 @@ class FileSet:
         self._is_folder = path.is_dir()
         fixed = len(path.parts) if self._is_folder else [is_glob(part) for part in path.parts].index(True)
         self._root, self._pattern = Path(*path.parts[:fixed]), path.parts[fixed:] or ("**", "*")
-        found = glob.iglob(str(Path(*self._pattern)), root_dir=self._root, recursive=True)  # noqa: PTH207
-        files = [name for name in found if not self._is_hidden(Path(name)) and (self._root / name).is_file()]
+        pattern = str(Path(*self._pattern))
+        found = glob.iglob(pattern, root_dir=self._root, recursive=True, include_hidden=self._is_folder)  # noqa: PTH207
+        files = [name for name in found if (self._root / name).is_file()]
+        hidden = {name for name in files if self._is_hidden(Path(name))}
         names = [name for name in files if self._is_data(Path(name))]
         self.paths = [self._root / name for name in sorted(names, key=_natural_order)]
+        # Text files are no part of such a table, even if they lie within its folder.
+        stored = {each.parent for each in self.paths if format_by_name(each.name) not in TEXT_FORMATS}
+        around = {above for each in map(Path.resolve, stored) for above in (each, *each.parents)}
+        check_no_lake(str(path), map(str, around | ({path.resolve()} if self._is_folder else set())), _holds)
+        warn_of_hidden(str(path), hidden)
         if not self.paths:
             raise DataError(f"{path} holds no table file" if self._is_folder else f"No file matches {path}")
         formats = {format_by_name(each.name): each for each in reversed(self.paths)}
@@ -34,7 +42,7 @@ class FileSet:
             raise DataError(
                 f"{path} mixes formats ({first.name}, {second.name}). Choose with a glob, like '*{first.suffix}'"
             )
-        if others := sorted(set(files) - set(names)):
+        if others := sorted(set(files) - set(names) - hidden):
             warn(f"{path}: skipped {quoted(others)}, with no table extension")
 
     def would_read(self, path: Path) -> bool:
@@ -49,10 +57,9 @@ class FileSet:
         return is_table and not self._is_hidden(name)
 
     def _is_hidden(self, name: Path) -> bool:
-        """Spark and Hive keep their own records in files and folders such as _SUCCESS and _temporary."""
         if not self._is_folder:
             return name.name == "_SUCCESS"
-        return any(part.startswith((".", "_", "~$")) and "=" not in part for part in name.parts)
+        return any(is_hidden(part) or part.startswith("~$") for part in name.parts)
 
     def partitions(self) -> list[list[pl.Series]]:
         """For each file, the columns that its key=value folders stand for, as one row."""
@@ -62,6 +69,20 @@ class FileSet:
         keys = dict.fromkeys(key for row in rows for key in row)
         columns = [_typed(pl.Series(key, [row.get(key) for row in rows]).replace(_HIVE_NULL, None)) for key in keys]
         return [[column.slice(index, 1) for column in columns if column.name in row] for index, row in enumerate(rows)]
+
+
+def is_hidden(entry: str) -> bool:
+    """Spark and Hive keep their own records in files and folders such as _SUCCESS and _temporary."""
+    return entry.startswith(".") or (entry.startswith("_") and "=" not in entry)
+
+
+def warn_of_hidden(table: str, hidden: Iterable[str]) -> None:
+    if tables := sorted(filter(format_by_name, hidden)):
+        warn(f"{table}: skipped {quoted(tables)}, since names that start with _, . or ~$ mark files that are not data")
+
+
+def _holds(folder: str, pattern: str) -> bool:
+    return bool(glob.glob(pattern, root_dir=folder))  # noqa: PTH207
 
 
 def is_glob(text: str) -> bool:

@@ -1,8 +1,11 @@
 """The table formats, and how a file's name or first bytes tell them."""
 
+import re
 from codecs import BOM_UTF8
 from enum import Enum
 from pathlib import PurePath
+
+from ..model import DataError, option
 
 
 class TableFormat(Enum):
@@ -40,6 +43,13 @@ _STARTS = {
     b'{"': TableFormat.JSON_LINES,
     b'{ "': TableFormat.JSON_LINES,
 }
+_OTHER_KINDS = {
+    rb"(?i)(\s|%[^\r\n]*+)*+@relation\s": "an ARFF file",
+    rb"(?i)\s*<(\?xml|!doctype|html|table)[\s>]": "an XML or HTML file",
+    rb"%PDF-": "a PDF file",
+    rb"\x93NUMPY": "a NumPy file",
+    rb"SQLite format 3\0": "an SQLite database",
+}
 
 
 def is_gzip_name(name: str) -> bool:
@@ -53,3 +63,16 @@ def format_by_name(name: str) -> TableFormat | None:
 def format_by_content(start: bytes) -> TableFormat | None:
     start = start.removeprefix(BOM_UTF8)
     return next((format for mark, format in _STARTS.items() if start.startswith(mark)), None)
+
+
+def check_is_delimited(start: bytes, name: str) -> None:
+    """Refuse a file of an unknown kind, which would otherwise be taken for delimited text."""
+    remedy = "Save its table as CSV or Parquet"
+    for mark, kind in _OTHER_KINDS.items():
+        if re.match(mark, start):
+            raise DataError(f"{name} is {kind}, which kferry does not read. {remedy}")
+    if re.match(rb"[^\r\n]*\0", start) or start[:1024].count(0) > 3:
+        raise DataError(
+            f"{name} is neither UTF-8 text nor in a format that kferry reads. {remedy}, "
+            f"or if it is UTF-16 text, pass {option('encoding', 'utf-16')}"
+        )

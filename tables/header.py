@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from ..model import DataError, option, warn
 from .names import name_key
+from .values import MISSING_NUMBERS
 
 Row = Sequence[str]
 
@@ -38,8 +39,9 @@ def find_header(rows: Sequence[Row], expected: Collection[str]) -> int:
     usual = sorted(counts)[len(counts) * 3 // 4]
     for index, (row, count) in enumerate(zip(rows, counts, strict=True)):
         if any(_NUMBER.fullmatch(cell) for cell in row) and count >= usual:
-            # Data, or numbers as names. Numbers as names may have a one-cell title above them.
-            return index if max(counts[:index], default=0) == 1 < count - 1 and _counts_on(row) else 0
+            # Data, or numbers as names. Numbers as names may have titles, or keys with values, above them.
+            above = max(counts[:index], default=0)
+            return index if above <= 2 < count and _could_be_names(row) else 0
         unnamed_index = count == usual - 1 and not row[0].strip()
         mostly_named = 3 * count > 2 * usual and count > 2
         if count >= usual or unnamed_index or mostly_named:
@@ -47,30 +49,99 @@ def find_header(rows: Sequence[Row], expected: Collection[str]) -> int:
     return 0
 
 
-def check_header(rows: Sequence[Row], index: int, expected: Collection[str], place: str) -> None:
-    """Refuse a row of data in the header's place, and tell of any rows above it."""
-    header = rows[index]
-    numbers = sum(1 for cell in header if _NUMBER.fullmatch(cell))
-    if 2 * numbers >= filled(header) and not _counts_on(header) and not best_match([header], expected)[0]:
-        raise DataError(f"{place} holds numbers where column names belong. Add a header row above it")
-    if any("\0" in cell for cell in header):
-        raise DataError(
-            f"{place} is not a row of names. If the file is UTF-16 text, pass {option('encoding', 'utf-16-le')}"
-        )
+def check_header(rows: Sequence[Row], lines: Sequence[int], index: int, expected: Collection[str], unit: str) -> None:
+    """Refuse a header that is in doubt, and tell of any rows above it. `unit` is such as "file.csv, line"."""
+    header, body, place = rows[index], rows[index + 1 :], f"{unit} {lines[index]}"
+    if not best_match([header], expected)[0]:
+        columns = [_Column(name, body, position) for position, name in enumerate(header)]
+        if (later := _later_header(columns, lines[index:])) is not None:
+            raise DataError(
+                f"{place} may not be the header, since the numbers start further down. Pass "
+                f"{option('header', later)} if the column names are there, or else {option('header', lines[index])}"
+            )
+        if _is_data(header, columns):
+            raise DataError(
+                f"{place} looks like data, not column names. Pass {option('header', 'none')} if the table has no "
+                f"header, or give the line of the names, as in {option('header', lines[index])}"
+            )
     if index:
         title = next(cell.strip() for cell in rows[0] if cell.strip())
         skipped = "the row" if index == 1 else f"{index} rows"
-        warn(f"{place} is the header: skipped {skipped} above it ({title[:40]!r})")
+        warn(f"{place} is the header: skipped {skipped} above it ({title[:40]!r}). {option('header')} picks another")
 
 
-def _counts_on(row: Row) -> bool:
-    """Whether the numbers in a row could be names: positions, years, or many rising values such as wavelengths."""
-    numbers = [float(cell.replace(",", ".")) for cell in row if _NUMBER.fullmatch(cell)]
+class _Column:
+    """A cell of the supposed header, and those below it."""
+
+    def __init__(self, name: str, body: Sequence[Row], position: int) -> None:
+        self.name = name.strip()
+        self.cells = [row[position].strip() if position < len(row) else "" for row in body]
+        self.numbers = _numbers(self.cells)
+        self.words = [row for row, cell in enumerate(self.cells) if _is_word(cell)]
+        self.is_numeric = len(self.numbers) > len(self.words)
+
+    def could_hold_its_name(self) -> bool:
+        (number,), numbers = _numbers([self.name]), self.numbers
+        if not numbers:
+            return not self.words
+        low, high = min(numbers), max(numbers)
+        spelled_alike = not self.name.isdigit() or 2 * sum(each.is_integer() for each in numbers) >= len(numbers)
+        reach = high - low if len(numbers) >= 10 else max(high - low, abs(high))
+        return spelled_alike and low - reach <= number <= high + reach
+
+
+def _later_header(columns: Sequence[_Column], lines: Sequence[int]) -> int | None:
+    """The line of a row of words on top of every column of numbers, as when details above are as wide as the table."""
+    ends = {each.words[-1] if each.words else None for each in columns if each.is_numeric}
+    if len(ends) != 1 or (row := ends.pop()) is None or _numbers([each.cells[row] for each in columns]):
+        return None
+    stands_apart = lines[row + 1] > lines[row] + 1
+    only_words_above = row > 0 and all(len(each.words) > row for each in columns if each.is_numeric)
+    return lines[row + 1] if (stands_apart and len(columns) > 1) or only_words_above else None
+
+
+def _is_data(header: Row, columns: Sequence[_Column]) -> bool:
+    numbered = [each for each in columns if _NUMBER.fullmatch(each.name)]
+    worded = [each for each in columns if _is_word(each.name)]
+    if any(each.is_numeric for each in worded):
+        return 2 * len(numbered) > filled(header) and not _could_be_names(header)
+    if numbered:
+        many_positions = len(numbered) >= 5 and _are_positions(_numbers(header))
+        alike = 2 * sum(each.could_hold_its_name() for each in numbered) > len(numbered)
+        if not _could_be_names(header) or (alike and not many_positions):
+            return True
+    return 2 * sum(each.name in each.cells for each in worded) > len(worded)
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in MISSING_NUMBERS and not _NUMBER.fullmatch(cell)
+
+
+def _numbers(cells: Row) -> list[float]:
+    return [float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell)]
+
+
+def _are_positions(numbers: list[float]) -> bool:
+    return any(numbers == list(range(first, first + len(numbers))) for first in (0, 1))
+
+
+def _could_be_names(row: Row) -> bool:
+    """Whether the numbers in a row are positions, years, even steps, or many rising values such as wavelengths."""
+    numbers = _numbers(row)
     steps = [after - before for before, after in pairwise(numbers)]
-    if len(steps) >= 5 and min(steps) > 0:
+    if _are_positions(numbers) or (len(steps) >= 5 and min(steps) > 0):
         return True
-    whole = all(number.is_integer() for number in numbers)
-    return whole and ((len(set(steps)) <= 1 and 0 not in steps) or all(1900 <= number <= 2100 for number in numbers))
+    even = len(steps) >= 2 and len(set(steps)) == 1 and 0 not in steps
+    return all(map(float.is_integer, numbers)) and (even or all(1900 <= number <= 2100 for number in numbers))
+
+
+def numbered_names(width: int) -> list[str]:
+    """For a table with no header."""
+    return [f"column_{position}" for position in range(1, width + 1)]
+
+
+def no_header_at(place: str) -> DataError:
+    return DataError(f"{place} holds no column names. {option('header')} counts from 1, and blank lines count too")
 
 
 def column_names(header: Row, expected: Collection[str], table: str) -> list[str]:

@@ -1,16 +1,17 @@
 """Units rows and totals rows, which spreadsheets put at the ends of a table, and subtotals within it.
 
-A word such as Total is not enough, since it may be a real category. The row's other cells must agree.
+A word such as Total is not enough, since it may be a real category. The row's numbers must be the sums.
 """
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ..model import option
 from .values import Notation, parse_numbers, unnamed
 
 _WINDOW_ROWS = 100
@@ -24,23 +25,33 @@ _SUM_WORD = (
 _LABEL = re.compile(rf"(?i)\W*((grand|sub|overall)[ -]?)?({_SUM_WORD}|average|mean)( général| general| \(.*\))?\W*")
 _GROUP_LABEL = rf"(?i)^\W*{_SUM_WORD}\b|\b{_SUM_WORD}\W*$"
 
+Rows = NDArray[np.intp]
 Frames = Callable[[], Iterable[pl.DataFrame]]
 
 
 def find_odd_rows(
-    window: Callable[[slice], pl.DataFrame], height: int, ends: tuple[bool, bool], notation: Notation, frames: Frames
+    window: Callable[[Rows], pl.DataFrame], rows: Rows, ends: tuple[bool, bool], notation: Notation, frames: Frames
 ) -> dict[int, str]:
-    """The odd rows of a batch, with reasons. `ends` says whether it starts the table, and whether it ends it.
+    """Which of a batch's filled `rows` are odd, and why. `ends` says whether it starts the table, and ends it.
 
     `window` gives some of its rows. `frames` gives the whole table, in case it must be added up.
     """
+    table_sums = cache(lambda: np.sum([_sums(_values(frame, notation)) for frame in frames()], axis=0))
     found: dict[int, str] = {}
-    if height > 1 and ends[0]:
-        found |= _Window(window(slice(_WINDOW_ROWS)), notation, frames).at_start()
-    if height > 1 and ends[1]:
-        start = max(height - _WINDOW_ROWS, 0)
-        last = _Window(window(slice(start, None)), notation, frames).at_end()
-        found |= {start + row: reason for row, reason in last.items()}
+    if len(rows) > 1 and ends[0]:
+        first = _Window(window(rows[:_WINDOW_ROWS]), notation, table_sums)
+        if reason := first.units() or first.totals(0, slice(1)):
+            found[int(rows[0])] = reason
+    if len(rows) > 1 and ends[1]:
+        last = _Window(window(rows[-_WINDOW_ROWS:]), notation, table_sums)
+        ending = range(-min(_END_ROWS, len(rows) - 1), 0)
+        for row in ending:
+            # A row of averages may stand below one of totals, and is no part of the same sums.
+            start = next((above for above in ending if above < row and rows[above] in found), row)
+            if reason := last.totals(row, slice(start, None)):
+                found[int(rows[row])] = reason
+        end = rows[-_END_ROWS:]
+        found = {int(end[row]): why for row, why in _last_subtotals(window(end), notation, frames).items()} | found
     return found
 
 
@@ -54,12 +65,7 @@ def find_subtotals(frame: pl.DataFrame, notation: Notation, starts_table: bool =
 
     A later batch is searched only if the first had subtotals, and so needs no such proof.
     """
-    labels = {
-        row: text
-        for column in map(unnamed, frame)
-        if column.dtype == pl.String and (found := column.str.contains(_GROUP_LABEL)).any()
-        for row, text in zip(found.arg_true(), column.filter(found), strict=True)
-    }
+    labels = _group_labels(frame)
     if not labels:
         return {}
     rows = np.array(sorted(labels))
@@ -79,90 +85,79 @@ def find_subtotals(frame: pl.DataFrame, notation: Notation, starts_table: bool =
     return {row: _totals_reason(labels[row]) for row in rows[adds_up | unjudged].tolist()}
 
 
-def _totals_reason(label: str) -> str:
-    return f"this is a totals row ({label.strip()[:60]!r}), not data. Remove it"
+def _group_labels(frame: pl.DataFrame) -> dict[int, str]:
+    return {
+        row: text
+        for column in map(unnamed, frame)
+        if column.dtype == pl.String and (found := column.str.contains(_GROUP_LABEL)).any()
+        for row, text in zip(found.arg_true(), column.filter(found), strict=True)
+    }
+
+
+def _last_subtotals(end: pl.DataFrame, notation: Notation, frames: Frames) -> dict[int, str]:
+    """Those among the table's last rows that sum up a group so long that no search of the table's start could tell."""
+    if not (labels := _group_labels(end)):
+        return {}
+    verdicts, sums = [], np.zeros((4, end.width))
+    for frame in frames():
+        values, start = _values(frame, notation), 0
+        for row in sorted(_group_labels(frame)):
+            total, size, _, addends = sums + _sums(values[start:row])
+            agrees = _close(values[row], total, size) & (addends >= _WINDOW_ROWS)
+            verdicts.append(2 * agrees.sum() >= max(np.isfinite(values[row]).sum(), 1))
+            sums, start = np.zeros_like(sums), row + 1
+        sums += _sums(values[start:])
+    last = zip(sorted(labels), verdicts[-len(labels) :], strict=True)
+    return {row: _totals_reason(labels[row]) for row, is_sum in last if is_sum}
+
+
+def _totals_reason(label: str | None) -> str:
+    what = f"is a totals row ({label.strip()[:60]!r})" if label else "row holds the totals of the other rows"
+    return f"this {what}, not data. Remove it, or pass {option('totals', 'keep')} if it is data"
 
 
 class _Window:
-    def __init__(self, window: pl.DataFrame, notation: Notation, frames: Frames) -> None:
-        self._window, self._notation, self._frames = window, notation, frames
-        self._values = _values(window, notation)
+    """The rows at one end of a table."""
+
+    def __init__(self, rows: pl.DataFrame, notation: Notation, table_sums: Callable[[], NDArray[np.float64]]) -> None:
+        self._rows, self._table_sums = rows, table_sums
+        self._values = _values(rows, notation)
         self._words = np.isinf(self._values)
         self._numeric = np.isfinite(self._values).sum(axis=0) >= np.maximum(self._words.sum(axis=0), 1)
 
-    def at_start(self) -> dict[int, str]:
+    def units(self) -> str | None:
         words = np.flatnonzero(self._words[0] & self._numeric)
-        if len(words) > 1 and not np.isfinite(self._values[0]).any():
-            shown = ", ".join(repr(str(self._window[0, int(column)])[:20]) for column in words[:3])
-            return {0: f"this row holds units or names ({shown}), not data. Remove it"}
-        return self._totals([0]) or self._bare_total(0, slice(1, None), slice(1))
+        if len(words) < 2 or np.isfinite(self._values[0]).any():
+            return None
+        shown = ", ".join(repr(str(self._rows[0, int(column)])[:20]) for column in words[:3])
+        return f"this row holds units or names ({shown}), not data. Remove it, or name it with {option('header')}"
 
-    def at_end(self) -> dict[int, str]:
-        rows = range(self._window.height)[-_END_ROWS:]
-        found: dict[int, str] = {}
-        for row in rows:
-            found |= self._bare_total(row, slice(row), slice(row, None))
-        return found | self._totals(rows)
-
-    def _totals(self, rows: Iterable[int]) -> dict[int, str]:
-        labels = {row: column for row in rows if (column := self._label(row)) is not None}
-        others = np.delete(np.arange(self._window.height), list(labels))
-        return {
-            row: _totals_reason(self._window[row, column])
-            for row, column in labels.items()
-            if others.size and self._is_total(row, column, others, list(labels))
-        }
-
-    def _label(self, row: int) -> int | None:
-        """The column in which the row alone has a word for a total."""
-        for column in np.flatnonzero(self._words[row]).tolist():
-            text = self._window[row, column]
-            if (
-                isinstance(text, str)
-                and len(text) < 60
-                and _LABEL.fullmatch(text)
-                and (self._window[:, column] == text).sum() == 1
-            ):
-                return column
-        return None
-
-    def _is_total(self, row: int, label: int, others: NDArray[np.intp], labelled: list[int]) -> bool:
-        if self._numeric[label]:
-            return True
-        usually_words = self._words[others].mean(axis=0) > 0.9
-        usually_words[label] = False
-        if usually_words.any() and not self._words[row, usually_words].any():
-            return True
-        columns = self._numeric & np.isfinite(self._values[row])
-        if not columns.any():
-            return False
-        values = self._values[row, columns]
-        if np.mean(np.abs(values) > 3 * _sizes(self._values[others][:, columns]).max(axis=0)) > 0.5:
-            return True
-        total, size, count, addends = (self._sums - _sums(self._values[labelled]))[:, columns]
-        agrees = _close(values, total, size) | _close(values * count, total, size)
-        return bool(np.mean(agrees & (addends > 1)) > 0.5)
-
-    def _bare_total(self, row: int, data: slice, rest: slice) -> dict[int, str]:
-        """The row, if it holds the sums of the table without the window's `rest`, whatever its label."""
-        columns, others = self._numeric & np.isfinite(self._values[row]), self._values[data]
+    def totals(self, row: int, rest: slice) -> str | None:
+        """Why the row is no data, if it holds the sums of the table without the window's `rest`."""
+        columns, others = self._numeric & np.isfinite(self._values[row]), np.delete(self._values, rest, axis=0)
         if len(others) < 2 or not columns.any():
-            return {}
-        unlabelled = (np.isnan(self._values[row]) & self._words[data].all(axis=0)).any()
-        values = self._values[row, columns]
+            return None
+        values, label = self._values[row, columns], self._label(row)
+        unlabelled = (np.isnan(self._values[row]) & np.isinf(others).all(axis=0)).any()
         # Adding up the table is a pass of its own, so only a row that stands out earns one.
-        if np.mean(np.abs(values) > (1 if unlabelled else 2) * _sizes(others[:, columns]).max(axis=0)) < 0.5:
-            return {}
-        total, size, _, addends = (self._sums - _sums(self._values[rest]))[:, columns]
-        agrees = _close(values, total, size) & (addends > 2 - unlabelled)
+        larger = np.abs(values) > (1 if unlabelled else 2) * _sizes(others[:, columns]).max(axis=0)
+        if not label and larger.mean() < 0.5:
+            return None
+        total, size, count, addends = (self._table_sums() - _sums(self._values[rest]))[:, columns]
+        agrees = _close(values, total, size) | (bool(label) & _close(values * count, total, size))
         # A few small numbers can add up by chance.
-        if agrees.mean() < 0.5 or addends[agrees].sum() < (4 if unlabelled else _LEAST_ADDENDS):
-            return {}
-        return {row: "this row holds the totals of the other rows, not data. Remove it"}
+        agrees &= addends > (1 if label or unlabelled else 2)
+        enough = addends[agrees].sum() >= (2 if label else 4 if unlabelled else _LEAST_ADDENDS)
+        return _totals_reason(label) if enough and agrees.mean() >= 0.5 else None
 
-    @cached_property
-    def _sums(self) -> NDArray[np.float64]:
-        return np.sum([_sums(_values(frame, self._notation)) for frame in self._frames()], axis=0)
+    def _label(self, row: int) -> str | None:
+        """A word for a total that the row alone has."""
+        for column in np.flatnonzero(self._words[row]).tolist():
+            cells = self._rows.to_series(column)
+            text = cells[row]
+            if isinstance(text, str) and len(text) < 60 and _LABEL.fullmatch(text) and (cells == text).sum() == 1:
+                return text
+        return None
 
 
 def _values(frame: pl.DataFrame, notation: Notation) -> NDArray[np.float64]:

@@ -27,23 +27,27 @@ def open_table(data: Any, options: TableOptions | None = None, expected: Collect
     """A file, a folder, a glob, "-" for standard input, or a table in memory.
 
     `expected` names the columns that the caller needs, which helps to find the header. Matching them is left to it.
+    With the options of `as_in_training`, they are in the order of the model's inputs.
     """
     options = options or TableOptions()
     if not isinstance(data, str | os.PathLike):
-        return Table("the table", [frame_part(as_table(data), "the table", expected, coded_columns(data))], options)
+        part = frame_part(as_table(data), "the table", expected, coded_columns(data))
+        return Table("the table", [part], options, expected=expected)
     name = os.fsdecode(data)
     if name == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise UsageError("- reads a table from standard input, but nothing is piped in")
         stream = Stream("standard input", sys.stdin.buffer)
-        return Table(stream.name, _parts([stream], stream.name, options, expected), options, (), _is_standard_input)
+        parts = _parts([stream], stream.name, options, expected)
+        return Table(stream.name, parts, options, (), _is_standard_input, expected=expected)
     path = user_path(name)
     if name and (os.path.isdir(path) or (is_glob(name) and not os.path.exists(path))):  # noqa: PTH110, PTH112
         files = FileSet(path)
         streams = [Stream(str(each), each) for each in files.paths]
         parts = _parts(streams, name, options, expected, files.partitions())
-        return Table(name, parts, options, files.paths, files.would_read)
-    return Table(name, _parts([Stream(name, path)], name, options, expected), options, [path])
+        return Table(name, parts, options, files.paths, files.would_read, expected=expected, streams=streams)
+    streams = [Stream(name, path)]
+    return Table(name, _parts(streams, name, options, expected), options, [path], expected=expected, streams=streams)
 
 
 def _is_standard_input(path: Path) -> bool:
@@ -63,6 +67,8 @@ def _parts(
     format = _format(streams[0])
     if options.sheet is not None and format is not TableFormat.EXCEL:
         raise UsageError(f"{option('sheet')} is for Excel workbooks, and {name} is {format.value}")
+    if options.header is not None and format in (TableFormat.PARQUET, TableFormat.ARROW, TableFormat.JSON_LINES):
+        raise UsageError(f"{option('header')} is for delimited text and Excel, and {name} is {format.value}")
     match format:
         case TableFormat.PARQUET | TableFormat.ARROW:
             files = [ColumnarFile(stream, format, keys) for stream, keys in zip(streams, partitions, strict=True)]

@@ -1,15 +1,19 @@
 """How the user wants a table to be read."""
 
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
 
-from ..model import Model, UsageError
-from ..model.options import LIST, Form, Options
+from ..model import ColumnBaseline, Model, NumberInput, UsageError
+from ..model.options import LIST, PYTHON_ONLY, Form, Options
+from .names import name_key
 
 MISSING_IN_TEXT_FILES = ("NA",)
 """A gap in any column of a text file, unless the user gives other spellings. A typed table has nulls of its own."""
+
+WHITESPACE = "whitespace"
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
@@ -23,10 +27,19 @@ def _encoding(mark: str, given: Any) -> str:
 
 
 def _delimiter(mark: str, given: Any) -> str:
+    if str(given).lower() == WHITESPACE:
+        return WHITESPACE
     delimiter = _DELIMITER_NAMES.get(str(given).lower(), str(given))
     if len(delimiter.encode(errors="replace")) != 1 or delimiter in '"\r\n':
-        raise UsageError(f"{mark} must be one character, such as ';', or 'tab', not {given!r}")
+        raise UsageError(f"{mark} must be one character, such as ';', or 'tab' or 'whitespace', not {given!r}")
     return delimiter
+
+
+def _header(mark: str, given: Any) -> int | str:
+    text = str(given).lower()
+    if not re.fullmatch("none|[1-9][0-9]{0,8}", text):
+        raise UsageError(f"{mark} must be the number of a line, counted from 1, or 'none', not {given!r}")
+    return text if text == "none" else int(text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +49,14 @@ class TableOptions(Options):
     decimal: Literal[".", ","] | None = None
     """The decimal mark, if the file leaves a doubt."""
     delimiter: Annotated[str | None, Form("CHAR", _delimiter)] = None
-    """The field separator. By default the header shows it."""
+    """The field separator, or whitespace for runs of spaces and tabs. By default the header shows it."""
+    header: Annotated[int | str | None, Form("LINE|none", _header)] = None
+    """The line that holds the column names, from 1. With none, the columns are column_1, column_2 and so on.
+
+    Pass the text "none" for that. `None` lets kferry find the header.
+    """
+    totals: Literal["check", "keep"] = "check"
+    """Whether to refuse rows that hold the totals of other rows, or to keep them as data."""
     sheet: Annotated[str | int | None, Form("NAME")] = None
     """The sheet of an Excel workbook: its name, or its position from 1."""
     missing: Annotated[Sequence[str] | None, LIST] = None
@@ -46,12 +66,52 @@ class TableOptions(Options):
     def codec(self) -> str:
         return self.encoding or "utf-8"
 
-    def as_in_training(self, model: Model) -> "TableOptions":
-        """With the spellings of a gap that the model was trained with, unless others are given."""
-        trained = model.training.settings.get("missing") if model.training else None
-        return TableOptions.of(
-            self, missing=trained if self.missing is None and isinstance(trained, list | tuple) else self.missing
+    @classmethod
+    def of(cls, job: Options, **changes: Any) -> Self:
+        """Options that know a model are already apart from their job, and must not forget the model."""
+        if isinstance(job, cls) and type(job) is TrainedOptions:
+            return replace(job, **changes)
+        return super().of(job, **changes)
+
+    def as_in_training(self, model: Model) -> "TrainedOptions":
+        """With what training settled about gaps and numbers. Options that were given overrule it."""
+        settings, baselines = (model.training.settings, model.training.baselines) if model.training else ({}, {})
+        missing, mark = settings.get("missing"), settings.get("decimal")
+        return TrainedOptions.of(
+            self,
+            missing=missing if self.missing is None and isinstance(missing, list | tuple) else self.missing,
+            trained_decimal=mark if mark in (".", ",") else None,
+            inputs=tuple(
+                TrainedInput(each.name, isinstance(each, NumberInput), baselines.get(each.name))
+                for each in model.inputs
+            ),
         )
 
     def gaps(self, is_text: bool) -> tuple[str, ...]:
         return tuple(self.missing) if self.missing is not None else MISSING_IN_TEXT_FILES if is_text else ()
+
+
+@dataclass(frozen=True)
+class TrainedInput:
+    name: str
+    is_number: bool
+    baseline: ColumnBaseline | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainedOptions(TableOptions):
+    """For a table that a model will read. No user sets the further fields."""
+
+    trained_decimal: Literal[".", ","] | None = None
+    inputs: Annotated[Sequence[TrainedInput], PYTHON_ONLY] = ()
+
+    def number_columns(self, columns: Sequence[str], expected: Collection[str]) -> dict[str, ColumnBaseline | None]:
+        """Those of `columns` that the model reads as numbers. `expected` is in the order of its inputs, or empty."""
+        names = [each.name for each in self.inputs]
+        wanted = expected or (names if set(names) <= set(columns) else columns)
+        spelled = {name_key(name): name for name in columns} | {name: name for name in columns}
+        return {
+            column: each.baseline
+            for name, each in zip(wanted, self.inputs, strict=False)
+            if each.is_number and (column := spelled.get(name) or spelled.get(name_key(name)))
+        }

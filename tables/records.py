@@ -5,7 +5,7 @@ Text is examined as one bit per byte, 64 bytes to a word, so that checking every
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,9 +30,11 @@ class Chunk:
     first_line: int
     progress: float
     """1 for the last chunk."""
+    followed: bool = True
+    """Whether a later chunk has a row that is not blank."""
 
     def holding(self, data: bytes) -> "Chunk":
-        return Chunk(data, _quoted(data), self.first_line, self.progress)
+        return replace(self, data=data, quoted=_quoted(data))
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,23 @@ def cut_records(blocks: Iterable[tuple[bytes, float]], delimiter: str, name: str
         yield Chunk(data, quoted, line, progress)
         line += int(np.bitwise_count(_bits(data, "\n")).sum())
         if carry and (progress == 1 or len(carry) > LONGEST_ROW_BYTES):
-            raise _unclosed(name, line)
+            raise unclosed_quote(name, line)
+
+
+def marking_the_end(chunks: Iterable[Chunk], delimiter: str) -> Iterator[Chunk]:
+    """Each chunk waits for the next that has a value, which tells whether its last blank rows end the table."""
+    value = re.compile(b'[^%b \t\n"]' % re.escape(delimiter.encode()))
+    waiting: list[Chunk] = []
+    try:
+        for chunk in chunks:
+            if value.search(chunk.data):
+                yield from waiting
+                waiting = []
+            waiting.append(chunk)
+    except DataError:
+        yield from waiting  # They may hold an earlier fault.
+        raise
+    yield from (replace(chunk, followed=False) for chunk in waiting)
 
 
 def measure(chunk: Chunk, delimiter: str) -> Shape:
@@ -124,7 +142,7 @@ def _requote(data: bytes, delimiter: str, name: str, line: int) -> bytes:
 
     def strict(match: re.Match[bytes]) -> bytes:
         if match["unclosed"]:
-            raise _unclosed(name, line + len(data[: match.start() + 1].splitlines()) - 1)
+            raise unclosed_quote(name, line + len(data[: match.start() + 1].splitlines()) - 1)
         return match["quoted"] or quote(match[0])
 
     return re.sub(field.encode(), strict, data, flags=re.VERBOSE)
@@ -140,7 +158,7 @@ def quote(text: bytes) -> bytes:
     return b'"' + text.replace(b'"', b'""') + b'"'
 
 
-def _unclosed(name: str, line: int) -> DataError:
+def unclosed_quote(name: str, line: int) -> DataError:
     return DataError(f"{name}, line {line}: a quote opens and is never closed. Close it, or check for a cut-off file")
 
 

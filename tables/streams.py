@@ -29,7 +29,7 @@ class Stream:
         with self._errors(), ExitStack() as stack:
             if isinstance(source, Path) and source.is_file():
                 self.source: Path | IO[bytes] = source
-                self.size = source.stat().st_size
+                self.size, self._version = source.stat().st_size, _version(source)
             else:
                 pipe = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
                 self.source = tempfile.TemporaryFile()  # noqa: SIM115
@@ -38,6 +38,10 @@ class Stream:
                 self.size = self.source.tell()
         with self._open() as (file, raw):
             self.is_gzip = file is not raw
+
+    def check_unchanged(self) -> None:
+        if isinstance(self.source, Path) and _version(self.source) != self._version:
+            raise changed_input(self.name)
 
     def read(self, size: int) -> bytes:
         """The first bytes, or all of them for -1."""
@@ -101,6 +105,18 @@ class Stream:
             raise DataError(f"{self.name} is cut off or damaged: {error}") from None
         except OSError as error:
             raise DataError(f"Cannot read {self.name}: {error.strerror}") from None
+
+
+def changed_input(name: str) -> DataError:
+    return DataError(f"{name} was changed, replaced or removed while it was being read. Run again once it is complete")
+
+
+def _version(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class _Cursor(io.RawIOBase):

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -12,10 +13,10 @@ from typing import TypeVar
 from ..engine import keep_freed_memory
 from ..model import DataError, RowError
 from .batch import Batch, pick
-from .decimals import find_decimal
+from .decimals import Notations, Shown
 from .options import TableOptions
 from .part import Piece, Request, TablePart
-from .values import Notation
+from .streams import Stream
 
 Result = TypeVar("Result")
 
@@ -33,7 +34,12 @@ class Table:
         options: TableOptions,
         paths: Sequence[Path] = (),
         would_read: Callable[[Path], bool] = lambda _: False,
+        *,
+        expected: Collection[str] = (),
+        streams: Sequence[Stream] = (),
+        elsewhere: Collection[Shown] = (),
     ) -> None:
+        """`streams` must not change while the table is in use. The other keywords are those of `Notations`."""
         self.name = name
         self.paths = list(paths)
         """The files that it is read from. Empty for standard input and frames."""
@@ -50,8 +56,8 @@ class Table:
         """How much of the latest pass is done, from 0 to 1."""
         self.blank_rows = 0
         """How many the latest pass has skipped."""
-        self._parts, self._options = parts, options
-        self._notations: dict[TablePart, Notation] = {}
+        self._parts, self._streams = parts, {stream.name: stream for stream in streams}
+        self._notations = Notations(parts, options, expected, elsewhere)
         for part in parts[1:]:
             if odd := sorted(set(part.columns) ^ set(self.columns)):
                 raise DataError(
@@ -92,11 +98,13 @@ class Table:
 
         def tasks() -> Iterator[Callable[[], tuple[Result, int, float]]]:
             for done, part in enumerate(self._parts):
-                request = Request(columns, numbers, self._notation(part, columns, numbers), whole, survey=False)
+                request = Request(columns, numbers, self._notations.of(part, columns, numbers), whole, survey=False)
                 yield from (partial(run, piece, done) for piece in part.pieces(request))
 
         def run(piece: Piece, done: int) -> tuple[Result, int, float]:
-            batch = piece.parse()
+            stream = self._streams.get(self._parts[done].name)
+            with _unchanged([stream] if stream else []):
+                batch = piece.parse()
             if batch.faults and not keep_faults:
                 row = min(batch.faults)
                 raise RowError(f"{batch.locate(row)}: {batch.faults[row]}")
@@ -108,23 +116,38 @@ class Table:
 
         keep_freed_memory()
         self.progress, self.blank_rows = 0.0, 0
-        for result, blank_rows, progress in _in_order(tasks(), min(threads, _MOST_WORKERS)):
-            self.progress = progress
-            self.blank_rows += blank_rows
-            yield result
+        with _unchanged(self._streams.values()):
+            for result, blank_rows, progress in _in_order(tasks(), min(threads, _MOST_WORKERS)):
+                self.progress = progress
+                self.blank_rows += blank_rows
+                yield result
 
     def is_longer_than(self, rows: int) -> bool:
         """Reads no further than it must."""
         pieces = (piece for part in self._parts for piece in part.pieces(Request(self.columns[:1])))
-        return any(count > rows for count in accumulate(piece.parse().frame.height for piece in pieces))
+        with _unchanged(self._streams.values()):
+            return any(count > rows for count in accumulate(piece.parse().frame.height for piece in pieces))
 
-    def _notation(self, part: TablePart, columns: Sequence[str], numbers: Collection[str]) -> Notation:
-        """Settled by the first pass, so that all passes agree."""
-        if part not in self._notations:
-            voters = numbers or (columns if part.is_text else ())
-            decimal = self._options.decimal or find_decimal(part, voters)
-            self._notations[part] = Notation(decimal, self._options.gaps(part.is_text))
-        return self._notations[part]
+    def shown_marks(self) -> set[Shown]:
+        """For a table whose files are read apart, to pass on as `elsewhere`."""
+        return self._notations.shown()
+
+
+@contextmanager
+def _unchanged(streams: Collection[Stream]) -> Iterator[None]:
+    """A change to a file is the true cause of any other error that it brings."""
+
+    def check() -> None:
+        for stream in streams:
+            stream.check_unchanged()
+
+    check()
+    try:
+        yield
+    except Exception:
+        check()
+        raise
+    check()
 
 
 def _in_order(tasks: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:

@@ -50,6 +50,8 @@ class Notation:
     """
     missing: tuple[str, ...] = ()
     """Further spellings of a gap, in any column. A category that the model knows stays a category."""
+    carried: Literal[".", ","] | None = None
+    """The decimal mark, if a model trained on this table should remember it."""
 
     @cached_property
     def missing_codes(self) -> NDArray[np.float64]:

@@ -10,12 +10,13 @@ from typing import IO, cast
 from urllib.parse import unquote
 
 import polars as pl
-from pyarrow import RecordBatch
+from pyarrow import RecordBatch, record_batch
 from pyspark.sql import DataFrame, SparkSession, functions
 
 from ...model import DataError, KferryWarning, UsageError, option
-from ...scorers import with_columns
-from ...tables import Batch, DelimitedPart, Stream, Table, TableFormat, TableOptions, format_by_name, pick
+from ...scorers import map_batches, with_columns
+from ...tables import Batch, DelimitedPart, Shown, Stream, Table, TableFormat, TableOptions, format_by_name, pick
+from .session import plain_errors, sending_errors
 
 _HEAD_LINES = 2000
 
@@ -26,10 +27,26 @@ class DelimitedReader:
     columns: Sequence[str]
     options: TableOptions
     expected: Collection[str]
+    may_use_commas: bool
+    """Whether the table's start leaves room for a decimal comma."""
+    shown: Collection[Shown] = ()
     first_pass: list[tuple[Sequence[str], Collection[str]]] = field(default_factory=list)
     """Its columns settle each file's decimal mark, as they do in a local table."""
     wanted: Sequence[str] = ()
     numbers: Collection[str] = ()
+
+    def knowing_all_files(self, lines: DataFrame) -> "DelimitedReader":
+        """With the decimal marks that the files show, by which a file that leaves a doubt is read. It takes a pass."""
+        if self.options.decimal or not self.may_use_commas:
+            return self
+        with plain_errors():
+            rows = map_batches(lines, sending_errors(self._marks), "delimiter string, mark string").collect()
+        return replace(self, shown={(delimiter, mark) for delimiter, mark in rows})
+
+    def _marks(self, batches: Iterator[RecordBatch]) -> Iterator[RecordBatch]:
+        for table in self._tables(batches):
+            for delimiter, mark in table.shown_marks():
+                yield record_batch({"delimiter": [delimiter], "mark": [mark]})
 
     def narrowed(
         self, lines: DataFrame, columns: Sequence[str], numbers: Collection[str]
@@ -53,7 +70,7 @@ class DelimitedReader:
     def _tables(self, batches: Iterator[RecordBatch]) -> Iterator[Table]:
         for path, blocks in groupby(_blocks(batches), itemgetter(0)):
             with warnings.catch_warnings(action="ignore", category=KferryWarning):  # The driver has given them.
-                table = _table(path, map(itemgetter(1), blocks), self.options, self.expected)
+                table = _table(path, map(itemgetter(1), blocks), self.options, self.expected, self.shown)
             if odd := sorted(set(table.columns) ^ set(self.columns)):
                 raise DataError(f"{table.name} is not a part of one table: only some files have the column {odd[0]!r}")
             yield table
@@ -73,10 +90,13 @@ def open_delimited(
     if len(lines.columns) > 1:
         raise DataError(f"{name} has key=value folders of CSV files. Read it with spark.read, and pass the DataFrame")
     line = functions.col("value").cast("binary")
-    head = session.read.text(first, lineSep="\n").select(line).head(_HEAD_LINES)
-    columns = _table(first, iter([b"".join(row[0] + b"\n" for row in head)]), options, expected).columns
+    above = options.header if isinstance(options.header, int) else 0
+    head = session.read.text(first, lineSep="\n").select(line).head(above + _HEAD_LINES)
+    start = _table(first, iter([b"".join(row[0] + b"\n" for row in head)]), options, expected)
+    may_use_commas = start.delimiter != "," or (",", ",") in start.shown_marks()
+    reader = DelimitedReader(name, start.columns, options, expected, may_use_commas)
     whole_files = {f"spark.sql.files.{key}": str(largest) for key in ("maxPartitionBytes", "openCostInBytes")}
-    return lines.select("_metadata.file_path", line), DelimitedReader(name, columns, options, expected), whole_files
+    return lines.select("_metadata.file_path", line), reader, whole_files
 
 
 def shown_path(uri: str) -> str:
@@ -100,7 +120,11 @@ class _Pipe(io.RawIOBase):
         return next(self._blocks, b"")
 
 
-def _table(path: str, blocks: Iterator[bytes], options: TableOptions, expected: Collection[str]) -> Table:
+def _table(
+    path: str, blocks: Iterator[bytes], options: TableOptions, expected: Collection[str], shown: Collection[Shown] = ()
+) -> Table:
     stream = Stream(shown_path(path), cast(IO[bytes], _Pipe(blocks)))
     usual = "\t" if format_by_name(path) is TableFormat.TSV else ","
-    return Table(stream.name, [DelimitedPart(stream, options, expected, usual)], options)
+    return Table(
+        stream.name, [DelimitedPart(stream, options, expected, usual)], options, expected=expected, elsewhere=shown
+    )

@@ -88,13 +88,19 @@ class SparkSource:
 
     @contextmanager
     def placing_errors(self, job: Callable[[Batch], Any]) -> Iterator[None]:
-        """If an error names only a partition, run `job` again in a way that can name the file and the row."""
+        """If an error names only a partition, run `job` again in a way that can name the file and the row.
+
+        Every pass over the table is within this block, so it also sees to it that no file has changed.
+        """
+        check_unchanged = self.table.snapshot.check_unchanged if self.table.snapshot else lambda: None
         try:
             yield
-        except RowError:
-            if self.table.placed is not None:
+        except Exception as error:
+            check_unchanged()
+            if isinstance(error, RowError) and self.table.placed is not None:
                 self._read(self.table.placed, lambda batch: len([job(batch)]))
             raise
+        check_unchanged()
 
     def _read(self, frame: DataFrame, job: Callable[[Batch], Any]) -> list[Any]:
         self.table.reads += 1

@@ -1,13 +1,16 @@
 """Files as Spark sees them, through Hadoop's file system interface."""
 
+import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
-from ...model import DataError, OutputError, option
+from ...model import DataError, OutputError, UsageError, option
+from .listing import Listing
 
 _SPARK_OUTPUT = ("part-", ".part-", "_SUCCESS", "._SUCCESS")
 
@@ -19,18 +22,15 @@ def _locate(session: SparkSession, name: str) -> tuple[Any, Any]:
     return system, system.makeQualified(path)
 
 
-def first_file(session: SparkSession, name: str) -> str:
-    """A data file of the table, which tells its format."""
-    system, path = _locate(session, name)
-    pending = list(system.globStatus(path) or ())
-    while pending:
-        entry = pending.pop()
-        if entry.isDirectory():
-            inside = system.listStatus(entry.getPath())
-            pending.extend(each for each in inside if not each.getPath().getName().startswith(("_", ".")))
-        elif entry.getLen():
-            return entry.getPath().toString()
-    raise DataError(f"{name} does not exist, or holds no data, as Spark sees it")
+def first_file(session: SparkSession, name: str) -> tuple[str, bytes]:
+    """A data file of the table and its first bytes, which tell the format. Files that Spark would skip are named."""
+    if re.match(r"[^/]+://[^/@]*:.*@|[^/]+://.*[?&;](password|pwd)=", name, re.IGNORECASE):
+        raise UsageError("Spark takes no password in the URL of a table. Put it in Spark's own configuration")
+    try:
+        system, path = _locate(session, name)
+    except Py4JJavaError as error:
+        raise DataError(f"Spark cannot open {name}: {error.java_exception.getMessage()}") from None
+    return Listing(session, system, name, path).first_file()
 
 
 @contextmanager

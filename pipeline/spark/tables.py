@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,9 +13,10 @@ from pyspark.sql.types import StringType, StructField
 from ...clustering.datasets import size_text
 from ...model import DataError, UsageError, option, user_location
 from ...scorers import batch_rows, by_position, count_setting, is_spark_frame
-from ...tables import Notation, TableFormat, TableOptions, format_by_name
+from ...tables import Notation, TableFormat, TableOptions, TrainedOptions, format_by_content, format_by_name
 from ..options import EngineOptions
 from .delimited import DelimitedReader, open_delimited
+from .listing import Snapshot
 from .session import configured, open_session
 from .storage import first_file
 from .typed import TypedReader, read_columnar, read_json_lines
@@ -39,6 +40,7 @@ class SparkTable:
     notify: Callable[[str], None]
     placed: DataFrame | None = None
     """`frame` with each row's file and index, if Spark can tell them. They cost time, so only an error reads them."""
+    snapshot: Snapshot | None = None
     reads: int = 0
 
     @property
@@ -69,40 +71,53 @@ def open_spark_table(
         if name is None:
             yield _typed_table("the table", cast(DataFrame, data), options, notify)
             return
-        example = first_file(session, name)
-        match TableFormat.JSON_LINES if example.endswith((".json", ".json.gz")) else format_by_name(example):
+        example, start = first_file(session, name)
+        snapshot = Snapshot(session, name)
+        format = format_by_content(start) or format_by_name(example)
+        if example.endswith((".json", ".json.gz")):
+            format = TableFormat.JSON_LINES
+        elif format is None and not example.endswith(".orc"):
+            format = TableFormat.CSV
+        if options.header is not None and format not in (TableFormat.CSV, TableFormat.TSV, TableFormat.EXCEL):
+            raise UsageError(f"{option('header')} is for delimited text and Excel, and {name} is neither")
+        match format:
             case TableFormat.CSV | TableFormat.TSV:
                 lines, reader, whole_files = open_delimited(session, name, options, expected)
                 with configured(session, whole_files):
-                    yield _delimited_table(lines, reader, notify)
+                    if len(snapshot.files) > 1:
+                        reader = reader.knowing_all_files(lines)
+                    yield replace(_delimited_table(lines, reader, notify), snapshot=snapshot)
             case TableFormat.JSON_LINES:
-                yield _typed_table(name, read_json_lines(session, name), options, notify)
+                yield _typed_table(name, read_json_lines(session, name), options, notify, snapshot)
             case TableFormat.ARROW | TableFormat.EXCEL as other:
                 raise UsageError(f"Spark does not read {other.value} files. Use {option('engine', 'local')}")
-            case _ if example.endswith(".orc"):
-                yield _typed_table(name, read_columnar(session, name, "orc"), options, notify)
-            case _:
+            case None:
+                yield _typed_table(name, read_columnar(session, name, "orc"), options, notify, snapshot)
+            case TableFormat.PARQUET:
                 frame = read_columnar(session, name, "parquet")
-                table = _typed_table(name, frame, options, notify)
+                table = _typed_table(name, frame, options, notify, snapshot)
                 if "_metadata" not in frame.columns:
                     placed = frame.select("*", "_metadata.file_path", "_metadata.row_index")
                     table.placed = placed.toDF(*table.frame.columns, "file_path", "row_index")
                 yield table
 
 
-def _typed_table(name: str, frame: DataFrame, options: TableOptions, notify: Callable[[str], None]) -> SparkTable:
+def _typed_table(
+    name: str, frame: DataFrame, options: TableOptions, notify: Callable[[str], None], snapshot: Snapshot | None = None
+) -> SparkTable:
     if not frame.columns:
         raise DataError(f"{name} has no columns")
     if len(set(frame.columns)) < len(frame.columns):
         twice = next(column for column in frame.columns if frame.columns.count(column) > 1)
         raise DataError(f"{name} has several columns named {twice!r}. Rename or drop all but one")
-    notation = Notation(options.decimal, options.gaps(is_text=False))
+    trained = options.trained_decimal if isinstance(options, TrainedOptions) else None
+    notation = Notation(options.decimal or trained, options.gaps(is_text=False), options.decimal)
     reader = TypedReader(name, frame.columns, notation, batch_rows(frame))
     frame, current = by_position(frame), _partition_count(frame)
     partitions = _plan(frame, current, f"batches of {reader.rows:,} rows (spark.kferry.batchRows)", notify)
     if partitions != current:
         frame = frame.repartition(partitions) if partitions > current else frame.coalesce(partitions)
-    return SparkTable(frame, reader, frame.schema.fields, partitions, notify)
+    return SparkTable(frame, reader, frame.schema.fields, partitions, notify, snapshot=snapshot)
 
 
 def _delimited_table(lines: DataFrame, reader: DelimitedReader, notify: Callable[[str], None]) -> SparkTable:

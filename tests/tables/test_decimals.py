@@ -1,10 +1,12 @@
 import math
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 from kferry.model import DataError
-from kferry.tables import open_table
+from kferry.pipeline import report, score, train
+from kferry.tables import TableOptions, open_table
 from tests.tables.helpers import numbers
 
 
@@ -59,3 +61,76 @@ def test_one_column_of_decimal_commas(file):
 
 def test_text_in_a_typed_table():
     assert numbers(pl.DataFrame({"x": ["1,5", "1.234"]}), "x") == [1.5, 1234]
+
+
+def trained(values, mark):
+    model = train(pl.DataFrame({"sales": values}), k=2).model
+    return replace(model, training=replace(model.training, settings=model.training.settings | {"decimal": mark}))
+
+
+def scored(model, data, tmp_path, **options):
+    score(model, data, tmp_path / "out.parquet", overwrite=True, **options)
+    return pl.read_parquet(tmp_path / "out.parquet")["distance"].to_list()
+
+
+SALES = [1000.0, 2000.0, 50_000.0, 54_000.0]  # The centers are 1,500 and 52,000.
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "carried"),
+    [
+        ("x,y\n1.5,2\n", {}, None),
+        ("x\ty\n1.234\t2\n", {}, None),
+        ("x;y\n1;2\n", {}, None),
+        ("x;y\n1.5;2\n", {}, "."),
+        ("x\ty\n1,234.5\t2\n", {}, "."),
+        ("x\ty\n1,5\t2\n", {}, ","),
+        ("x\ty\n1.234\t2\n", {"decimal": ","}, ","),
+    ],
+)
+def test_the_mark_that_a_model_should_remember(file, text, options, carried):
+    assert next(open_table(file(text), TableOptions(**options)).batches()).notation.carried == carried
+
+
+@pytest.mark.filterwarnings("ignore::kferry.model.KferryWarning")
+class TestWithAModel:
+    @pytest.mark.parametrize("delimiter", "\t;,")
+    @pytest.mark.parametrize("other", ["", "b|1.500|7\n", 'b|"0,5"|7\n', "b|3|0.5\n"])
+    def test_the_trained_mark_settles_a_doubt(self, file, tmp_path, delimiter, other):
+        path = file(f"name|sales|y\na|52.000|7\n{other}".replace("|", delimiter))
+        assert scored(trained(SALES, ","), path, tmp_path)[0] == pytest.approx(0, abs=1e-9)
+
+    def test_a_file_that_shows_the_other_mark_is_read_by_it(self, file, tmp_path):
+        path = file("name,sales\na,52000.0\nb,1500.00\n")
+        assert scored(trained(SALES, ","), path, tmp_path) == pytest.approx([0, 0], abs=1e-9)
+
+    @pytest.mark.parametrize(
+        ("values", "mark", "text"),
+        [
+            (SALES, None, "name\tsales\na\t52.000\nb\t1.500\n"),
+            (SALES, ",", "name\tsales\na\t52.000\nb\t1.5\n"),
+            ([1.0, 2.0, 50.0, 54.0], None, "name\tsales\na\t52.000\nb\t0,5\n"),
+            ([1.0, 2.0, 50.0, 54.0], ",", "name\tsales\na\t52.000\n"),
+            ([0.1, 0.2, 0.5, 0.6], ",", "name,sales\na,52.000\n"),
+        ],
+    )
+    def test_a_reading_far_from_training_stops(self, file, tmp_path, values, mark, text):
+        model = trained(values, mark)
+        with pytest.raises(DataError, match=r"line 2, column 'sales': '52.000' .* decimal="):
+            scored(model, file(text), tmp_path)
+        with pytest.raises(DataError, match=r"column 'Umsatz': '52.000' .* decimal="):
+            scored(model, file(text.replace("sales", "Umsatz")), tmp_path, columns=["umsatz"])
+        assert len(scored(model, file(text), tmp_path, decimal=".", bad_rows="keep")) == text.count("\n") - 1
+
+    def test_a_report_reads_as_scoring_does(self, file, tmp_path):
+        model = train(pl.DataFrame({"a": [1, 2, 8, 9], "sales": SALES}), k=2).model
+        with pytest.raises(DataError, match="size of the training values"):
+            report(model, file("a\tsales\n1\t1.500\n9\t52.000\n"), tmp_path / "report.html")
+
+
+def test_files_of_one_kind_settle_each_others_doubts(file, tmp_path):
+    file("x\ty\n52.000\ta\n", "1.csv"), file("x\ty\n0,5\ta\n", "2.csv"), file("x,y\n1.234,a\n", "3.csv")
+    assert numbers(tmp_path, "x") == [52_000, 0.5, 1.234]
+    file("x\ty\n0.5\ta\n", "4.csv")
+    with pytest.raises(DataError, match="the other files use both marks"):
+        numbers(tmp_path, "x")

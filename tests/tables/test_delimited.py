@@ -10,7 +10,7 @@ import pytest
 
 from kferry.model import DataError, KferryWarning, UsageError
 from kferry.tables import TableOptions, open_table, streams
-from tests.tables.helpers import numbers, places, read
+from tests.tables.helpers import copy, numbers, places, read
 
 CLEAN = "id,x,kind\n007,1.5,a\n008,2.5,b\n009,3.5,c\n"
 ROWS = [("007", "1.5", "a"), ("008", "2.5", "b"), ("009", "3.5", "c")]
@@ -27,7 +27,7 @@ FORMS = {
     "no last line end": CLEAN.rstrip(),
     "quoted": '\ufeff"id","x","kind"\r\n"007","1.5","a"\r\n"008","2.5","b"\r\n"009","3.5","c"',
     "spaces around quotes": ' id , "x", kind\n007,1.5, "a" \n008,2.5,  "b"\n009,3.5,c\n',
-    "blank rows": '\n\nid,x,kind\n\n007,1.5,a\n  \n008,2.5,b\n,,\n009,3.5,c\n"","",""\n,\n,,,,\n',
+    "blank rows": '\n\nid,x,kind\n\n007,1.5,a\n  \n008,2.5,b\n009,3.5,c\n"","",""\n,\n,,,,\n',
     "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
     "separator after the header alone": CLEAN.replace("kind", "kind,"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -83,7 +83,7 @@ def test_a_value_in_a_column_that_the_header_lacks_is_ragged(file):
         ('a,b\n1,"open\n2,x\n3,"y"\n', "line 2: a quote opens and is never closed"),
         ("", "is empty"),
         (" \n\n", "is empty"),
-        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "line 1 holds numbers where column names belong"),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "line 1 looks like data"),
         ("a,b,a\n1,2,3\n", "2 columns named 'a'"),
         ("a,b\n1,é\n".encode("cp1252"), "line 2: byte 0xE9 is not UTF-8.*encoding="),
         (CLEAN.encode("utf-16"), "encoding="),
@@ -135,12 +135,12 @@ def test_names(file):
 
 @pytest.mark.parametrize("header", ["0,1,2", "2019,2021,2024", "name,2019,2020"])
 def test_numbers_can_be_names(file, header):
-    assert read(file(header + "\n1,5,3\n4,2,6\n")).columns == header.split(",")
+    assert read(file(header + "\n1.5,5.5,3\n4.5,2.5,6\n")).columns == header.split(",")
 
 
 def test_blank_rows_are_counted_but_are_gaps_in_one_column(file):
-    table = open_table(file("a,b\n1,2\n\n,\n3,4\n"))
-    assert (places(table), table.blank_rows, table.progress) == (["line 2", "line 5"], 2, 1)
+    table = open_table(file("a,b\n1,2\n\n,\n3,4\n,\n"))
+    assert (places(table), table.blank_rows, table.progress) == (["line 2", "line 4", "line 5"], 2, 1)
     assert read(file("a\n\n1\n\n2\n"))["a"].to_list() == [None, "1", None, "2"]
 
 
@@ -192,3 +192,19 @@ def test_agrees_with_the_csv_module_wherever_the_chunks_fall(file, monkeypatch, 
     table = open_table(file(text), TableOptions(delimiter=delimiter))
     assert pl.concat(batch.frame for batch in table.batches(threads=2)).rows() == rows
     assert places(table) == lines
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_bare_separators_keep_their_place_wherever_the_chunks_fall(file, monkeypatch, seed):
+    chance = random.Random(seed)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", chance.randint(20, 200))
+    delimiter, rows = chance.choice(",;\t"), []
+    for _ in range(6):
+        rows += [(None, None)] * chance.choice([0, 1, 150]) + [("p", "7")] * chance.randint(1, 30)
+    lines = [delimiter.join(cell or "" for cell in row) + "\n" * chance.choice([1, 1, 2]) for row in rows]
+    path = file(f"a{delimiter}b\n" + "".join(lines) + f"{delimiter}\n" * chance.choice([0, 1, 400]))
+    table = open_table(path)
+    assert pl.concat(batch.frame for batch in table.batches(threads=2)).rows() == rows
+    assert (table.is_longer_than(len(rows) - 1), table.is_longer_than(len(rows))) == (True, False)
+    for name in ("out.csv", "out.tsv", "out.parquet"):
+        assert read(copy(path, path.with_name(name), numbers=["b"]))["a"].to_list() == [row[0] for row in rows]

@@ -3,7 +3,10 @@
 import datetime as dt
 import gzip
 import io
+import os
+import shutil
 import sys
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
@@ -14,7 +17,7 @@ import xlsxwriter
 
 from kferry.model import DataError, KferryWarning, UsageError
 from kferry.tables import open_table
-from tests.tables.helpers import numbers, places, read
+from tests.tables.helpers import copy, numbers, places, read
 
 ID = 1234567890123456789
 TABLE = pa.table({"id": [ID + row for row in range(20)], "^x$": [row / 3 for row in range(20)]})
@@ -132,9 +135,10 @@ def test_excel_cells_keep_their_type_and_every_digit(workbook):
         table = open_table(path)
     assert next(table.batches()).frame.rows() == [
         (str(ID), "00123", 0.1234567890123456, "1e-12", 3, day, True, "NA"),
+        (None,) * 8,
         (str(ID + 1), "7", 2.0, "n/a", 4, day, False, "null"),
     ]
-    assert (places(table), table.blank_rows) == (["row 4", "row 6"], 1)
+    assert (places(table), table.blank_rows) == (["row 4", "row 5", "row 6"], 0)
 
 
 def test_excel_sheets(workbook, file):
@@ -179,3 +183,68 @@ def test_frames_are_sliced(small_batches, convert):
     table = open_table(convert(TABLE))
     assert [batch.frame.height for batch in table.batches()] == [7, 7, 6]
     assert read(convert(TABLE)).to_dict(as_series=False) == TABLE.to_pydict()
+
+
+def test_excel_headers(workbook):
+    path = workbook(Data=[[], [20, "rye"], [23, "oat"], [], [26, "rye"], [" "]])
+    with pytest.raises(DataError, match='row 2 looks like data.*header="none"'):
+        read(path)
+    assert numbers(path, "column_1", header="none")[:2] == [20, 23]
+    assert read(path, header="none")["column_2"].to_list() == ["rye", "oat", None, "rye"]
+    assert read(path, header=3).columns == ["23", "oat"]
+    for row in (1, 99):
+        with pytest.raises(DataError, match=f"row {row} holds no column names"):
+            read(path, header=row)
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_excel_times_of_day_gain_no_date(tmp_path, date_1904):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx", {"default_date_format": "hh:mm", "date_1904": date_1904}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["start", "noted", "mixed"])
+        sheet.write_row(1, 0, [dt.time(8, 30)] * 3)
+        sheet.write_row(2, 0, [dt.time(0), "late", dt.datetime(2024, 2, 29, 9, 15)])
+    assert read(tmp_path / "t.xlsx").rows() == [
+        (dt.time(8, 30), "08:30:00", "08:30:00"),
+        (dt.time(0), "late", "2024-02-29 09:15:00"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg"), (".hoodie/hoodie.properties", "Hudi")],
+)
+def test_a_folder_with_a_log_is_not_plain_files(tmp_path, file, log, kind):
+    pq.write_table(TABLE, file("", "lake/t/data/year=1/part-0.parquet"))
+    pq.write_table(TABLE, file("", "lake/plain/part-0.parquet"))
+    file("{}", f"lake/t/{log}"), file("{}", "lake/plain/metadata/notes.md")
+    (tmp_path / "link").symlink_to(tmp_path / "lake/t/data")
+    for name in ("lake", "lake/t", "lake/t/data/year=1", "lake/t/**/*.parquet", "lake/*/data/*/*", "link"):
+        with pytest.raises(DataError, match=f"lake/t is an? {kind} table"):
+            read(tmp_path / name)
+    assert read(tmp_path / "lake/*/*.parquet").height == 20
+
+
+def test_hidden_tables_are_named(tmp_path, file):
+    for name in ("a.csv", "_late.csv", ".old.csv", "_more/b.csv", "_SUCCESS", ".a.csv.crc"):
+        file("x\n1\n", name)
+    with pytest.warns(KferryWarning, match="skipped '.old.csv', '_late.csv'.* '_more/b.csv', since"):
+        assert read(tmp_path).height == 1
+
+
+@pytest.mark.parametrize("change", ["cut", "replaced", "removed"])
+@pytest.mark.parametrize("within", [True, False], ids=["within a pass", "between passes"])
+@pytest.mark.parametrize("extension", ["csv", "csv.gz", "jsonl", "parquet", "arrow", "xlsx"])
+def test_an_input_that_changes_is_an_error(tmp_path, small_batches, extension, within, change):
+    path = copy(pl.DataFrame({"x": range(500)}), tmp_path / f"t.{extension}")
+    table = open_table(path)
+    batches = table.batches()
+    next(batches) if within else list(batches)
+    if change == "cut":
+        os.truncate(path, path.stat().st_size // 2)
+    elif change == "replaced":
+        Path(shutil.copy2(path, tmp_path / "new")).replace(path)
+    else:
+        path.unlink()
+    with pytest.raises(DataError, match="was changed, replaced or removed while"):
+        list(batches if within else table.batches())

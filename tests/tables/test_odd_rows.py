@@ -11,13 +11,15 @@ BODY = "".join(f"n{row},{row + 1},{(-1) ** row * (row + 2)}\n" for row in range(
     ("text", "message"),
     [
         (f"name,x,y\n{BODY}Total,36,-4\n", "line 10: this is a totals row"),
-        (f"name,x,y\n{BODY}\nGRAND TOTAL:,9999,9999\n,,\n", "line 11: this is a totals row"),
+        (f"name,x,y\n{BODY}\nGRAND TOTAL:,36,-4\n,,\n", "line 11: this is a totals row"),
         (f"name,x,y\nTotal,36,-4\n{BODY}", "line 2: this is a totals row"),
         (f"name,x,y\n{BODY}Average,4.5,-0.5\n", "line 10: this is a totals row"),
+        (f"name,x,y\n{BODY},,\n,,\nTotal,36,-4\n" + ",,\n" * 400, "line 12: this is a totals row"),
+        ("name,x\n" + "a,1\n" * 300 + "A total,300\n" + "b,2\n" * 300 + "B total,600\n", "line 603: this is a totals"),
         ("name,x\na,-5\nb,7\nTotal,2\n", "line 4: this is a totals row"),
         ("name;x\na;1,5\nb;2,5\nSumme;4,0\n", "line 4: this is a totals row"),
-        ("name,kind,x\na,p,1\nb,q,2\nTotal,,2\n", "line 4: this is a totals row"),
-        ("year,x\n2020,1\n2021,2\nTotal,2\n", "line 4: this is a totals row"),
+        ("name,kind,x\na,p,1\nb,q,2\nTotal,,3\n", "line 4: this is a totals row"),
+        ("year,x\n2020,1\n2021,2\nTotal,3\n", "line 4: this is a totals row"),
         ("x,y\n" + "1,2\n" * 300 + "300,600\n", "line 302: this row holds the totals"),
         ("name,x,y\na,1,5\nb,2,6\n,3,11\n", "line 4: this row holds the totals"),
         (f"name,x,y\n,36,-4\n{BODY}", "line 2: this row holds the totals"),
@@ -30,6 +32,7 @@ def test_named_and_never_data(file, small_batches, text, message):
     with pytest.raises(DataError, match=message):
         read(file(text))
     assert sum(len(batch.faults) for batch in open_table(file(text)).batches(keep_faults=True)) == 1
+    assert read(file(text), totals="keep").height == len(text.rstrip(",\n").replace("\n\n", "\n").splitlines()) - 1
 
 
 @pytest.mark.parametrize(
@@ -38,6 +41,8 @@ def test_named_and_never_data(file, small_batches, text, message):
         f"company,x,y\n{BODY}Total,9,3\n",
         f"company,x,y\nTotal,9,3\n{BODY}",
         "brand,x\nTotal,1\nShell,2\nTotal,3\n",
+        "rating,comment,age,spend\n" + "Poor,fine,20,100\nGood,fine,29,149\n" * 9 + "Average,,25,110\n",
+        f"name,x,y\n{BODY}Total,9999,9999\n",
         "brand,x\nShell,2\nTotal,2\n",
         "brand,x\nBP,1\nShell,2\nTotal,3\nBP,1\nTotal,5\nShell,4\nTotal,1\nBP,2\nBP,3\nBP,2\n",
         f"film,x,y\n{BODY}Total Recall,3,1\n{BODY}",
@@ -56,3 +61,9 @@ def test_subtotals_are_found_in_every_batch(file, small_batches):
     batches = open_table(file(text)).batches(keep_faults=True)
     found = [batch.frame["name"][row] for batch in batches for row in sorted(batch.faults)]
     assert found == ["Subtotal", "Total lone"] * 20 + ["Grand Total"]
+
+
+def test_averages_below_totals(file):
+    (batch,) = open_table(file(f"name,x,y\n{BODY}Total,36,-4\nAverage,4.5,-0.5\n")).batches(keep_faults=True)
+    assert sorted(batch.faults) == [8, 9]
+    assert 'totals="keep"' in str(DataError(batch.faults[8]))

@@ -15,7 +15,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from pyspark.sql import DataFrame, SparkSession
 
-from kferry.model import DataError, MissingDependencyError, OutputError, UsageError
+from kferry.model import DataError, KferryWarning, MissingDependencyError, OutputError, UsageError
 from kferry.pipeline import report, score, train
 from kferry.pipeline.cli import main
 from kferry.pipeline.spark.typed import read_columnar, read_json_lines
@@ -223,3 +223,47 @@ def test_options_that_cannot_work_are_refused(path):
         train(path, master="local[2]")
     with pytest.raises(UsageError, match="a path that Spark can read"):
         train(np.eye(3), engine="spark")
+
+
+def test_text_is_read_as_it_is_locally(spark, tmp_path):
+    (tmp_path / "rows").mkdir()
+    (tmp_path / "rows/1.data").write_text("  52.000  a\n 1.500  a\n")
+    (tmp_path / "rows/2.data").write_text("1500,0  a\n")
+    model = train(pl.DataFrame({"column_1": [1000, 2000, 50_000, 54_000]}), k=2).model
+    with pytest.raises(DataError, match='delimiter="whitespace"'):
+        score(model, tmp_path / "rows", tmp_path / "out", engine="spark")
+    with pytest.warns(KferryWarning, match="skipped '_late.csv'"):
+        (tmp_path / "rows/_late.csv").write_text("7 a\n")
+        score(model, tmp_path / "rows", tmp_path / "out", engine="spark", delimiter="whitespace", header="none")
+    assert pl.read_parquet(tmp_path / "out/*.parquet")["distance"].to_list() == pytest.approx([0] * 3, abs=1e-9)
+
+
+def test_folders_that_spark_would_misread(spark, tmp_path):
+    for name in ("t/data/year=1/part-0.parquet", "t/part-1.parquet"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        pl.DataFrame({"x": [1.5, 2.5, 9.5]}).write_parquet(tmp_path / name)
+    with pytest.raises(DataError, match="in a subfolder, which Spark would skip"):
+        train(tmp_path / "t", k=2, engine="spark")
+    for log, kind in {"metadata/1.metadata.json": "Iceberg", "_delta_log/0.json": "Delta"}.items():
+        (tmp_path / "t" / log).parent.mkdir()
+        (tmp_path / "t" / log).write_text("{}")
+        for name in ("", "t", "t/data/year=1", "t/*.parquet", "*/data/*/*"):
+            with pytest.raises(DataError, match=f"/t is an? {kind} table"):
+                train(tmp_path / name, k=2, engine="spark")
+
+
+def test_a_password_in_a_url_is_not_repeated(spark):
+    with pytest.raises(UsageError, match="no password") as caught:
+        train("unknown://user:secret@localhost/rows.csv", k=2, engine="spark")
+    assert "secret" not in str(caught.value)
+    with pytest.raises(DataError, match="Spark cannot open unknown://"):
+        train("unknown://localhost/rows.csv", k=2, engine="spark")
+
+
+def test_a_file_that_is_cut_meanwhile(spark, tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("x,y\n" + "1,2\n8,9\n" * 50)
+    model = train(path, k=2).model
+    with pytest.raises(DataError, match=r"rows\.csv was changed"):
+        score(model, path, tmp_path / "out", engine="spark", notify=lambda _: os.truncate(path, 44))
+    assert not (tmp_path / "out").exists()
