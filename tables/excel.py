@@ -123,6 +123,12 @@ class ExcelPart:
                 ["true", "false"]
             ).fill_null(True)
             columns[positions[floats.name]] = floats.cast(pl.String).str.strip_suffix(".0").zip_with(rows, shown)
+        # As text, a time of day has day zero before it. As a moment, a text cell is null.
+        day_zero = f"^({'|'.join(map(str, _DAYS_ZERO))}) "
+        positions = {name: index for name, index in positions.items() if text[name].str.contains(day_zero).any()}
+        for moments in load(dtypes="datetime"):
+            shown = columns[positions[moments.name]]
+            columns[positions[moments.name]] = shown.str.replace(day_zero, "").zip_with(moments.is_not_null(), shown)
         return pl.DataFrame(columns), true_numbers
 
     def pieces(self, request: Request) -> Iterator[Piece]:

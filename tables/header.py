@@ -41,7 +41,8 @@ def find_header(rows: Sequence[Row], expected: Collection[str]) -> int:
         if any(_NUMBER.fullmatch(cell) for cell in row) and count >= usual:
             # Data, or numbers as names. Numbers as names may have titles, or keys with values, above them.
             above = max(counts[:index], default=0)
-            return index if above <= 2 < count and _could_be_names(row) else 0
+            much_wider = above < count - 1 or (above < count and _are_years(_numbers(row)))
+            return index if above <= 2 and much_wider and _could_be_names(row) else 0
         unnamed_index = count == usual - 1 and not row[0].strip()
         mostly_named = 3 * count > 2 * usual and count > 2
         if count >= usual or unnamed_index or mostly_named:
@@ -125,14 +126,16 @@ def _are_positions(numbers: list[float]) -> bool:
     return any(numbers == list(range(first, first + len(numbers))) for first in (0, 1))
 
 
+def _are_years(numbers: list[float]) -> bool:
+    return all(number.is_integer() and 1900 <= number <= 2100 for number in numbers)
+
+
 def _could_be_names(row: Row) -> bool:
     """Whether the numbers in a row are positions, years, even steps, or many rising values such as wavelengths."""
     numbers = _numbers(row)
     steps = [after - before for before, after in pairwise(numbers)]
-    if _are_positions(numbers) or (len(steps) >= 5 and min(steps) > 0):
-        return True
-    even = len(steps) >= 2 and len(set(steps)) == 1 and 0 not in steps
-    return all(map(float.is_integer, numbers)) and (even or all(1900 <= number <= 2100 for number in numbers))
+    even = len(steps) >= 2 and len(set(steps)) == 1 and 0 not in steps and all(map(float.is_integer, numbers))
+    return _are_positions(numbers) or _are_years(numbers) or even or (len(steps) >= 5 and min(steps) > 0)
 
 
 def numbered_names(width: int) -> list[str]:

@@ -187,7 +187,7 @@ def test_frames_are_sliced(small_batches, convert):
 
 def test_excel_headers(workbook):
     path = workbook(Data=[[], [20, "rye"], [23, "oat"], [], [26, "rye"], [" "]])
-    with pytest.raises(DataError, match='row 2 looks like data.*header="none"'):
+    with pytest.raises(DataError, match=r'row 2 looks like data.*header="none"'):
         read(path)
     assert numbers(path, "column_1", header="none")[:2] == [20, 23]
     assert read(path, header="none")["column_2"].to_list() == ["rye", "oat", None, "rye"]

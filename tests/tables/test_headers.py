@@ -24,7 +24,7 @@ def test_a_first_row_of_data_is_never_lost(file, seed):
     rows = [tuple(CELLS[kind](chance) for kind in kinds) for _ in range(40)]
     text = "".join(",".join(row) + "\n" for row in rows)
     for expected in ((), ["column_1"]):
-        with pytest.raises(DataError, match='line 1 looks like data.*header="none"'):
+        with pytest.raises(DataError, match=r'line 1 looks like data.*header="none"'):
             read(file(text), expected)
     assert read(file(text), header="none").rows() == rows
     names = ",".join(f"{kind}{position}" for position, kind in enumerate(kinds))
