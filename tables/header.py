@@ -68,7 +68,7 @@ def check_header(rows: Sequence[Row], lines: Sequence[int], index: int, expected
     if index:
         title = next(cell.strip() for cell in rows[0] if cell.strip())
         skipped = "the row" if index == 1 else f"{index} rows"
-        warn(f"{place} is the header: skipped {skipped} above it ({title[:40]!r}). {option('header')} picks another")
+        warn(f"{place} is the header: skipped {skipped} above it ({title[:40]!r})")
 
 
 class _Column:

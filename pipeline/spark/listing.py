@@ -19,7 +19,7 @@ class Listing:
     def __init__(self, session: SparkSession, system: Any, name: str, path: Any) -> None:
         """`system` is a Hadoop file system, and `path` is a file, a folder or a glob in it."""
         context: Any = session.sparkContext
-        self._apache, self._system, self._name, self._pattern = context._jvm.org.apache, system, name, path.toString()
+        self._jvm, self._system, self._name, self._pattern = context._jvm, system, name, path.toString()
 
     def first_file(self) -> tuple[str, bytes]:
         entries = dict(self._entries())
@@ -34,7 +34,7 @@ class Listing:
                     "Choose the files with a glob, or move them into one folder"
                 )
         for path in sorted(shown, key=lambda each: format_by_name(each) is None):
-            status = self._system.getFileStatus(self._apache.hadoop.fs.Path(path))
+            status = self._system.getFileStatus(self._jvm.org.apache.hadoop.fs.Path(path))
             if status.isFile() and status.getLen():
                 file = self._system.open(status.getPath())
                 try:
@@ -51,7 +51,7 @@ class Listing:
             yield from ((path, path.split("/")[-1 - depth :]) for path in paths)
 
     def _check_no_lake(self, entries: dict[str, list[str]], shown: list[str]) -> None:
-        if shown == [self._pattern] and self._system.isFile(self._apache.hadoop.fs.Path(self._pattern)):
+        if shown == [self._pattern] and self._system.isFile(self._jvm.org.apache.hadoop.fs.Path(self._pattern)):
             return
         # Text files are no part of such a table, even if they lie within its folder.
         stored = [path for path in shown if format_by_name(path) not in TEXT_FORMATS]
@@ -69,13 +69,11 @@ class Listing:
 
     def _glob(self, pattern: str) -> list[str]:
         """Joined in Java, since a call for each of many files is slow."""
-        files = self._apache.hadoop.fs
-        found = self._system.globStatus(files.Path(pattern))
-        return (
-            self._apache.commons.lang3.StringUtils.join(files.FileUtil.stat2Paths(found), "\0").split("\0")
-            if found
-            else []
-        )
+        files = self._jvm.org.apache.hadoop.fs
+        if not (found := self._system.globStatus(files.Path(pattern))):
+            return []
+        paths = self._jvm.scala.runtime.ScalaRunTime.genericWrapArray(files.FileUtil.stat2Paths(found))
+        return paths.mkString("\0").split("\0")
 
 
 class Snapshot:

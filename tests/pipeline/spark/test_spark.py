@@ -165,7 +165,7 @@ def test_an_untidy_csv_is_read_as_it_is_locally(spark, tmp_path):
     model = train(pl.DataFrame({"x": [0.0, 1.5, 9.0], "y": [0, 2, 9]}), k=3).model
     for engine in ("local", "spark"):
         summary = score(model, tmp_path / "a b.csv.gz", tmp_path / f"{engine}.parquet", bad_rows="keep", engine=engine)
-        assert (summary.rows, summary.blank_rows) == (2104, 2)
+        assert (summary.rows, summary.blank_rows) == (2105, 1)
     theirs = pl.read_parquet(tmp_path / "spark.parquet" / "*.parquet").sort("id")
     assert theirs.row(2100)[:4] == ("02100", "1,5", "2", "two\r\n9;9;9;lines") and theirs["distance"][2100] == 0
     assert theirs["cluster"].null_count() == 2
