@@ -81,7 +81,7 @@ class DelimitedPart:
         delimiter, subtotals = self._dialect.delimiter, False
         check_totals = not request.survey and self._options.totals == "check"
         chunks = cut_records(self._body(), delimiter, self.name, self._dialect.lines + 1)
-        for chunk in marking_the_end(chunks, delimiter):
+        for chunk in marking_the_end(chunks, delimiter, exact=not request.survey):
             if check_totals and self._is_first(chunk) and mentions_sums(chunk.data):
                 subtotals = bool(find_subtotals(self._parse(chunk, Request(self.columns)).frame, request.notation))
             commas = b"," in chunk.data and (delimiter != "," or chunk.quoted is not None)

@@ -71,7 +71,9 @@ def check_is_delimited(start: bytes, name: str) -> None:
     for mark, kind in _OTHER_KINDS.items():
         if re.match(mark, start):
             raise DataError(f"{name} is {kind}, which kferry does not read. {remedy}")
-    if re.match(rb"[^\r\n]*\0", start) or start[:1024].count(0) > 3:
+    if re.match(rb"[^\r\n]*\0", start) or (
+        0 in start[:1024] and "\ufffd" in start[:1024].decode(errors="replace")[:-1]
+    ):
         raise DataError(
             f"{name} is neither UTF-8 text nor in a format that kferry reads. {remedy}, "
             f"or if it is UTF-16 text, pass {option('encoding', 'utf-16')}"

@@ -77,7 +77,7 @@ def find_subtotals(frame: pl.DataFrame, notation: Notation, starts_table: bool =
     agrees = _close(stated, total, size) & (addends > 0)
     adds_up = 2 * agrees.sum(axis=1) >= np.maximum((_sizes(stated) > 0).sum(axis=1), 1)
     # A total of totals has no group of its own, and the first group may have begun in an earlier batch.
-    unjudged = (starts == rows) & (rows > 0)
+    unjudged = ~addends.any(axis=1)
     unjudged[0] = not starts_table
     real_sums = adds_up & (agrees & (addends > 1)).any(axis=1)
     if starts_table and not (real_sums.any() and adds_up[~unjudged].mean() > 0.5):
@@ -96,7 +96,7 @@ def _group_labels(frame: pl.DataFrame) -> dict[int, str]:
 
 def _last_subtotals(end: pl.DataFrame, notation: Notation, frames: Frames) -> dict[int, str]:
     """Those among the table's last rows that sum up a group so long that no search of the table's start could tell."""
-    if not (labels := _group_labels(end)):
+    if not mentions_sums(str(end.rows()).encode()) or not (labels := _group_labels(end)):
         return {}
     verdicts, sums = [], np.zeros((4, end.width))
     for frame in frames():

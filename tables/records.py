@@ -76,8 +76,11 @@ def cut_records(blocks: Iterable[tuple[bytes, float]], delimiter: str, name: str
             raise unclosed_quote(name, line)
 
 
-def marking_the_end(chunks: Iterable[Chunk], delimiter: str) -> Iterator[Chunk]:
-    """Each chunk waits for the next that has a value, which tells whether its last blank rows end the table."""
+def marking_the_end(chunks: Iterable[Chunk], delimiter: str, exact: bool) -> Iterator[Chunk]:
+    """Each chunk waits for the next that has a value, which tells whether it ends the table.
+
+    Unless `exact`, only one that ends with a blank row waits, which spares a look at the first rows a second read.
+    """
     value = re.compile(b'[^%b \t\n"]' % re.escape(delimiter.encode()))
     waiting: list[Chunk] = []
     try:
@@ -85,7 +88,10 @@ def marking_the_end(chunks: Iterable[Chunk], delimiter: str) -> Iterator[Chunk]:
             if value.search(chunk.data):
                 yield from waiting
                 waiting = []
-            waiting.append(chunk)
+            if exact or not value.search(chunk.data, chunk.data.rfind(b"\n", 0, -1) + 1):
+                waiting.append(chunk)
+            else:
+                yield chunk
     except DataError:
         yield from waiting  # They may hold an earlier fault.
         raise

@@ -67,3 +67,9 @@ def test_averages_below_totals(file):
     (batch,) = open_table(file(f"name,x,y\n{BODY}Total,36,-4\nAverage,4.5,-0.5\n")).batches(keep_faults=True)
     assert sorted(batch.faults) == [8, 9]
     assert 'totals="keep"' in str(DataError(batch.faults[8]))
+
+
+def test_a_total_of_subtotals_below_a_blank_row(file):
+    text = "name,x,y\n" + f"{BODY}Subtotal,36,-4\n,,\n" * 2 + "Grand Total,72,-8\n"
+    (batch,) = open_table(file(text)).batches(keep_faults=True)
+    assert sorted(batch.faults) == [8, 18, 20]

@@ -166,10 +166,10 @@ def test_an_untidy_csv_is_read_as_it_is_locally(spark, tmp_path):
     for engine in ("local", "spark"):
         summary = score(model, tmp_path / "a b.csv.gz", tmp_path / f"{engine}.parquet", bad_rows="keep", engine=engine)
         assert (summary.rows, summary.blank_rows) == (2105, 1)
-    theirs = pl.read_parquet(tmp_path / "spark.parquet" / "*.parquet").sort("id")
+    theirs = pl.read_parquet(tmp_path / "spark.parquet" / "*.parquet").sort("id", nulls_last=True)
     assert theirs.row(2100)[:4] == ("02100", "1,5", "2", "two\r\n9;9;9;lines") and theirs["distance"][2100] == 0
     assert theirs["cluster"].null_count() == 2
-    assert theirs.rows() == pl.read_parquet(tmp_path / "local.parquet").rows()
+    assert theirs.rows() == pl.read_parquet(tmp_path / "local.parquet").sort("id", nulls_last=True).rows()
 
 
 def test_json_keys_keep_their_order_and_folder_keys_their_text(spark, tmp_path):
