@@ -77,7 +77,7 @@ def find_subtotals(frame: pl.DataFrame, notation: Notation, starts_table: bool =
     agrees = _close(stated, total, size) & (addends > 0)
     adds_up = 2 * agrees.sum(axis=1) >= np.maximum((_sizes(stated) > 0).sum(axis=1), 1)
     # A total of totals has no group of its own, and the first group may have begun in an earlier batch.
-    unjudged = ~addends.any(axis=1)
+    unjudged = addends.sum(axis=1) == 0
     unjudged[0] = not starts_table
     real_sums = adds_up & (agrees & (addends > 1)).any(axis=1)
     if starts_table and not (real_sums.any() and adds_up[~unjudged].mean() > 0.5):
