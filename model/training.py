@@ -1,5 +1,6 @@
 """What a model file remembers of its training. None of it affects a score."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +40,11 @@ class ColumnLimits:
     cap_above: float | None = None
     capped_share: float = 0.0
     """Of the training rows that have a value."""
+
+    @property
+    def caps(self) -> tuple[float, float]:
+        below, above = self.cap_below, self.cap_above
+        return -math.inf if below is None else below, math.inf if above is None else above
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,22 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Any
 
 from ..exporters import serialize
-from ..model import Model, UnsupportedModelError, UsageError, check_output, format_for, option, staged_file, user_path
+from ..model import (
+    Model,
+    NumberInput,
+    UnsupportedModelError,
+    UsageError,
+    check_output,
+    format_for,
+    option,
+    quoted,
+    staged_file,
+    user_path,
+)
 from ..model.graph import with_columns_renamed
 from ..model.options import LIST, Form, takes
 from ..scorers import Binder, ModelArgument, resolve_model
+from ..tables import MISSING_NUMBERS
 from .labeling import CLUSTER_NAMES, Names, OnnxInput, layout_for, with_names
 from .options import OutputOptions
 
@@ -52,6 +64,8 @@ def convert(job: ConversionJob) -> Model:
         layout = layout_for(job.onnx_input, converted.inputs, converted.layout == "positional")
         converted = replace(converted, layout=layout)
     try:
+        if format != "pmml":
+            _refuse_missing_words(converted)
         content = serialize(converted, format)
     except UnsupportedModelError as error:
         source = given.file.name if given.file else "the model"
@@ -59,6 +73,17 @@ def convert(job: ConversionJob) -> Model:
     with staged_file(out, overwrite=job.overwrite, inputs=given.paths) as scratch:
         scratch.write_bytes(content)
     return converted
+
+
+def _refuse_missing_words(model: Model) -> None:
+    """A number input of PFA or ONNX takes no text. The usual spellings of a gap need no declaring."""
+    for column in model.inputs:
+        declared = column.rules.missing_words if isinstance(column, NumberInput) else ()
+        if words := [word for word in declared if word.lower() not in MISSING_NUMBERS]:
+            raise UnsupportedModelError(
+                f"the number column {column.name!r} takes {quoted(words)} for a gap, which only PMML can state. "
+                f"Write PMML, or take that rule out of the model and score with {option('missing', words[0])}"
+            )
 
 
 def _with_columns(model: Model, columns: Sequence[str]) -> Model:

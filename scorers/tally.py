@@ -50,6 +50,8 @@ class ScoringTally:
     """Rows that were given a cluster with no value in any input."""
     gaps: Counts
     """In the order of the inputs."""
+    capped: Counts
+    """By input, the values past a cap of the model's, which the distance no longer tells apart."""
     deviations: Floats
     """Shape (inputs, 2). For a number, the sum of its deviations from the training mean, and of their squares.
 
@@ -81,7 +83,9 @@ class ScoringTally:
             if isinstance(column, TextInput)
         }
         empty = np.count_nonzero(np.bincount(np.concatenate([*bound.gaps.values()])) == len(gaps)) if gaps.all() else 0
-        return cls(sizes, len(bad), far, int(empty), gaps, _deviations(model, bound, bad), texts)
+        return cls(
+            sizes, len(bad), far, int(empty), gaps, _capped(model, bound, bad), _deviations(model, bound, bad), texts
+        )
 
     def __add__(self, other: Self) -> "ScoringTally":
         return ScoringTally(
@@ -90,6 +94,7 @@ class ScoringTally:
             self.far + other.far,
             self.valueless + other.valueless,
             self.gaps + other.gaps,
+            self.capped + other.capped,
             self.deviations + other.deviations,
             {name: mine + other.texts[name] for name, mine in self.texts.items()},
         )
@@ -97,6 +102,16 @@ class ScoringTally:
 
 def deviation_unit(baseline: ColumnBaseline) -> float:
     return baseline.std or abs(baseline.mean or 1.0)
+
+
+def _capped(model: Model, bound: Bound, bad: Rows) -> Counts:
+    counts, limits = np.zeros(len(model.inputs), np.int64), model.training.limits if model.training else {}
+    for index, (name, values) in enumerate(zip(model.input_names, bound.columns, strict=True)):
+        if name in limits and (caps := limits[name].caps) != (-np.inf, np.inf):
+            outside = (values < caps[0]) | (values > caps[1])
+            outside[bound.gaps.get(name, NO_ROWS)] = outside[bad] = False
+            counts[index] = np.count_nonzero(outside)
+    return counts
 
 
 def _text_tally(column: TextInput, bound: Bound, index: int, bad: Rows) -> TextTally:

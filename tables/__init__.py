@@ -6,14 +6,19 @@ from ..model import public_names
 
 if TYPE_CHECKING:
     from .batch import Batch, Places, pick
+    from .carried import admit_zones, from_arrow, readable
+    from .decimals import Shown
     from .delimited import DelimitedPart
-    from .formats import TableFormat, format_by_name, is_gzip_name
-    from .frames import MemoryTable, holds_columns, open_frame, ordered_levels
+    from .folders import is_hidden, warn_of_hidden
+    from .formats import TEXT_FORMATS, TableFormat, format_by_content, format_by_name, is_gzip_name
+    from .frames import MemoryTable, holds_columns, open_frame, ordered_levels, plain_numbers
+    from .lakes import check_no_lake
     from .names import match_columns, name_key, tidy
     from .opening import open_table
-    from .options import TableOptions
-    from .streams import Stream
+    from .options import TableOptions, TrainedOptions
+    from .streams import Stream, changed_input
     from .table import Table
+    from .text_writers import without_formulas
     from .values import (
         MISSING_NUMBERS,
         PLAIN,

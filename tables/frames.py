@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from ..engine import check_not_forked
 from ..model import DataError, UsageError, positional_names
-from .values import category_text, value_text
 from .carried import allow_offset_zones, from_arrow
+from .values import category_text, value_text
 
 
 class MemoryTable(Protocol):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -32,8 +31,7 @@ def _either(first: pl.DataType, second: pl.DataType) -> pl.DataType:
     if first == second or pl.Null in (first, second):
         return second if first == pl.Null else first
     if (first.is_numeric() and second.is_numeric()) or first.base_type() == second.base_type():
-        with suppress(DataError):
-            return common_schema([pl.Schema({"key": first}), pl.Schema({"key": second})], "")["key"]
+        return common_schema([pl.Schema({"key": first}), pl.Schema({"key": second})])["key"]
     return pl.String()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from ..engine import check_not_forked
 from ..model import DataError, UsageError, option, user_path
 from .delimited import DelimitedPart
 from .folders import FileSet, is_glob
@@ -29,6 +30,7 @@ def open_table(data: Any, options: TableOptions | None = None, expected: Collect
     `expected` names the columns that the caller needs, which helps to find the header. Matching them is left to it.
     With the options of `as_in_training`, they are in the order of the model's inputs.
     """
+    check_not_forked()
     options = options or TableOptions()
     if not isinstance(data, str | os.PathLike):
         part = frame_part(as_table(data), "the table", expected, coded_columns(data))
@@ -72,7 +74,7 @@ def _parts(
     match format:
         case TableFormat.PARQUET | TableFormat.ARROW:
             files = [ColumnarFile(stream, format, keys) for stream, keys in zip(streams, partitions, strict=True)]
-            schema = common_schema([file.schema for file in files], name)
+            schema = common_schema([file.schema for file in files])
             return [file.part(schema) for file in files]
         case _ if any(partitions):
             raise DataError(f"{name} has key=value folders, which are read only for Parquet and Arrow files")

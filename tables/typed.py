@@ -286,7 +286,7 @@ def _times(column: pl.Series) -> Iterator[pl.Series]:
         yield column
 
 
-def common_schema(schemas: Sequence[pl.Schema], name: str) -> pl.Schema:
+def common_schema(schemas: Sequence[pl.Schema]) -> pl.Schema:
     """Every column, with the type that best holds its values from each of `schemas`. Text is the last resort."""
     found: dict[str, list[pl.DataType]] = {}
     for schema in schemas:

@@ -43,7 +43,13 @@ def declare(model: Model) -> Declarations:
             raw = lookups[column.name]
             column, treated = _declare_text(column, raw, may_refuse=not always_used.isdisjoint(raw))
             declared.lookups.update(zip(raw, treated, strict=True))
-        declared.inputs.append(numbers.get(column.name, column))
+        else:
+            # No expression holds these, so they are declared even where the other rules are not.
+            words = column.rules.missing_words
+            for word in words:
+                check_text(word, f"this missing value of {column.name!r}:")
+            column = NumberInput(column.name, replace(numbers[column.name].rules, missing_words=words))
+        declared.inputs.append(column)
     return declared
 
 
@@ -132,7 +138,7 @@ def data_field(column: Input) -> Element:
         missing, types = dict.fromkeys(("", *missing)), {"optype": "categorical", "dataType": "string"}
     else:
         valid = [_interval(each) for each in column.rules.valid if rules.invalid != "as_is"]
-        types = {"optype": "continuous", "dataType": "double"}
+        missing, types = (*missing, *column.rules.missing_words), {"optype": "continuous", "dataType": "double"}
     return element(
         "DataField",
         *valid,

@@ -9,8 +9,7 @@ from typing import Any
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
-from ...model import Alongside, DataError, OutputError, option
-from ...model import UsageError
+from ...model import Alongside, DataError, OutputError, UsageError, option
 from .listing import Listing
 
 _SPARK_OUTPUT = ("part-", ".part-", "_SUCCESS", "._SUCCESS")

@@ -3,14 +3,17 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from numpy.typing import NDArray
 
 from ...exporters import serialize
 from ...model import FOLDER_FORMATS, Model, staged_files, user_path
 from ...reporting import REPORT_FILE, SUMMARY_FILE, Summary, render_report
+from ...scorers import Scorer
 
 FILES = (*(format.file_name for format in FOLDER_FORMATS), SUMMARY_FILE, REPORT_FILE)
 
@@ -24,6 +27,29 @@ class TrainingRun:
     no_report: bool = False
     sources: Sequence[Path] = ()
     """The files that training read, which `save` never replaces."""
+
+    @property
+    def centers(self) -> pl.DataFrame:
+        """A row for each of `model.ids`, and a column for each input: its center, or its commonest category."""
+        clusters = self.summary.clusters
+        return pl.DataFrame(
+            pl.Series(name, [each.commonest(name) for each in clusters], pl.String)
+            if name in self.summary.population.shares
+            else pl.Series(name, [each.center[name] for each in clusters], pl.Float64)
+            for name in self.model.input_names
+        )
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.model)
+
+    def predict(self, rows: Any, **options: Any) -> NDArray[Any]:
+        """Each row's cluster id, as `Scorer.predict` gives it."""
+        return self._scorer.predict(rows, **options)
+
+    def score(self, rows: Any, **options: Any) -> Any:
+        """The table with `cluster`, `distance` and `flags`, as `Scorer.score` gives it."""
+        return self._scorer.score(rows, **options)
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False, *, no_report: bool = False) -> None:
         """Write the three model files, the summary and the report, all or none.

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from ...clustering import Fit, Sampler, SearchOptions, Settings, fit
 from ...engine import Engine
+from ...exporters import check_writable
 from ...model import Model, for_shell, option, warn
 from ...reporting import Match, Summary, TrainingFacts, centers_in_units, summarize
 from ..labeling import layout_for, with_names
-from ..preparation import TrainingRows, prepare
+from ..preparation import Preparation, TrainingRows, prepare
 from .inheriting import FEATURE_OPTIONS, changes, older_features
 from .options import TrainingJob
 from .ordering import ordered_by, ordering_input
@@ -52,6 +53,7 @@ def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
         layout = layout_for("matrix" if rows.positional else form, rows.inputs, rows.positional)
         was_auto = bool(older and older.training and older.training.settings.get("scale") == "auto")
         preparation = prepare(rows, sampler, cosine=settings.distance == "cosine", older=older if was_auto else None)
+    _check_writable(preparation, plan)
     start, match = (old and carry_over(old, rows, preparation) for old in (plan.start_from, plan.match))
     found = fit(sampler, preparation.inputs, preparation.features, settings, start and start.centers)
 
@@ -87,6 +89,12 @@ def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
         warn(warning)
     record = replace(summary.record(), limits=dict(preparation.limits), centers=_untold_centers(model, summary))
     return TrainingRun(replace(model, training=record), summary, _labels(model, rows))
+
+
+def _check_writable(preparation: Preparation, plan: Plan) -> None:
+    """Before the fit. A run that is not saved at once may yet be exported in a format that can hold it."""
+    if plan.job.out is not None:
+        check_writable(preparation.inputs, preparation.features, plan.settings.largest_k)
 
 
 def _recorded_settings(plan: Plan, rows: TrainingRows) -> dict[str, Any]:

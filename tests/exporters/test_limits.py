@@ -5,9 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from kferry.exporters import export, serialize, writing
+from kferry.exporters import check_writable, export, serialize, writing
 from kferry.exporters.reading_cost import expanded_nodes, pfa_steps
-from kferry.exporters.writing import check_writable
 from kferry.model import (
     WRITTEN_FORMATS,
     Feature,

@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import StandardScaler
 
-from kferry import load, train
+from kferry import load, score, train
 from kferry.engine import Engine
 from kferry.exporters import serialize
 from kferry.model import DataError, UsageError
@@ -234,3 +234,17 @@ def test_auto_looks_further_and_a_range_does_not():
 @pytest.mark.parametrize("width", [1, 2, 6])
 def test_noise_has_no_k(width):
     assert "No k stands out" in train(np.random.default_rng(0).normal(size=(500, width)), "auto").summary.k_reason
+
+
+@pytest.mark.parametrize("typo", [900.0, 1e12])
+def test_drift_sees_past_a_cap_and_is_not_misled_by_the_typo_behind_it(tmp_path, typo):
+    def batch(seed, shift=0.0):
+        random = np.random.default_rng(seed)
+        return pl.DataFrame(
+            {"x": random.normal(50 + shift, 10, 400), "y": random.normal(size=400) + np.arange(400) % 2 * 40}
+        )
+
+    run = train(pl.concat([batch(0), pl.DataFrame({"x": [typo], "y": [0.0]})]), 2, column_weight="y=9")
+    drift = [score(run, batch(1, shift), tmp_path / "out.csv", overwrite=True) for shift in (0, 40)]
+    assert drift[0].drift < 0.1
+    assert drift[1].drift > 1 and "'x' is beyond its cap" in drift[1].warnings[0]

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 
 from kferry import load, score, train
-from kferry.model import DataError, KferryWarning
+from kferry.model import DataError, KferryWarning, UnsupportedModelError
 from tests.pipeline.training.tables import blobs, customers
 
 RANDOM = np.random.default_rng(0)
@@ -124,3 +125,66 @@ def test_a_column_of_only_rare_values():
     assert "contact" in train(table).summary.left_out
     with pytest.raises(DataError, match=r"a few rows hold.*categorical="):
         train(table, columns="x,contact")
+
+
+def test_a_character_that_pmml_cannot_hold_stops_the_job_before_the_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr("kferry.pipeline.training.trainer.fit", lambda *_: pytest.fail("the fit began"))
+    with pytest.raises(UnsupportedModelError, match=r"'kind'.*U\+0001"):
+        train(with_column("kind", ["a\x01b", "c"] * 10), out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_formula_that_was_never_calculated_is_no_gap(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "in.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["x", 1, 2, 3, 4])
+        sheet.write_column(0, 1, ["y", 1, 2, 3])
+        sheet.write_formula(4, 1, "=A5*2", value="")
+    with pytest.raises(DataError, match=r"row 5, column 'y': '#NOT CALCULATED' is not a number"):
+        train(tmp_path / "in.xlsx", 2)
+
+
+def test_the_decimal_mark_of_training_is_carried(tmp_path):
+    (tmp_path / "train.tsv").write_text(
+        "income\tage\n" + "".join(f"{20 + 3 * row}.000\t{30 + row},5\n" for row in range(20))
+    )
+    (tmp_path / "new.tsv").write_text("income\tage\n52.000\t40\n")
+    run = train(tmp_path / "train.tsv", 2, out=tmp_path / "run", no_report=True)
+    score(tmp_path / "run/model.onnx", tmp_path / "new.tsv", tmp_path / "out.parquet")
+    assert (
+        pl.read_parquet(tmp_path / "out.parquet")["distance"][0] == run.score({"income": 52_000, "age": 40})["distance"]
+    )
+
+
+WRITERS = {
+    "csv": pl.DataFrame.write_csv,
+    "tsv": lambda table, path: table.write_csv(path, separator="\t", null_value="NA"),
+    "txt": lambda table, path: table.write_csv(path, separator=";", decimal_comma=True, line_terminator="\r\n"),
+    "csv.gz": lambda table, path: table.to_pandas().to_csv(path, index=False),
+    "jsonl": pl.DataFrame.write_ndjson,
+    "parquet": pl.DataFrame.write_parquet,
+    "arrow": pl.DataFrame.write_ipc,
+    "xlsx": pl.DataFrame.write_excel,
+}
+
+
+@pytest.mark.filterwarnings("ignore::kferry.model.KferryWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_one_table_in_every_format_and_row_order_gives_one_model_and_one_set_of_scores(tmp_path, seed):
+    random, rows = np.random.default_rng(seed), 150
+    table = customers(rows, seed).with_columns(
+        member=random.random(rows) < 0.3,
+        code=random.choice(["1", "2", "A", "B", "C"], rows),
+        joined=pl.date(2020, 1, pl.int_range(rows) % 28 + 1),
+    )
+    table = pl.DataFrame([each.clone().scatter(random.choice(rows, 6), None) for each in table]).with_row_index("id")
+    expected = train(table, 4)
+    scores = expected.score(table).select("cluster", "distance", "flags")
+    blank = expected.score(table.clear(1)).select(scores.columns)
+    for extension, write in WRITERS.items():
+        order = random.permutation(rows)
+        write(pl.concat([table[order[:70]], table.clear(1), table[order[70:]]]), path := tmp_path / f"in.{extension}")
+        assert train(path, 4).model.fingerprint == expected.model.fingerprint, extension
+        score(expected, path, tmp_path / "out.parquet", overwrite=True)
+        found = pl.read_parquet(tmp_path / "out.parquet").select(scores.columns)
+        assert found.equals(pl.concat([scores[order[:70]], blank, scores[order[70:]]])), extension

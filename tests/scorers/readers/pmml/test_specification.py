@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from kferry.exporters.pmml import to_pmml
-from kferry.model import DataError
-from kferry.pipeline import score
+from kferry.model import DataError, UnsupportedModelError
+from kferry.pipeline import convert, score
 from kferry.scorers import load
 from kferry.scorers.readers.pmml import read_pmml
 from tests.runtimes import jpmml_evaluator, score_by_definition
@@ -248,6 +248,24 @@ def test_expm1_keeps_its_digits_near_zero():
 def test_the_marker_of_a_float_field_is_flagged(marker):
     scorer = load(document(x_type="float", x_values='<Value value="-999.9" property="missing"/>'))
     assert "missing:x" in scorer.score({"x": marker, "y": 0.0, "s": "a"})["flags"]
+
+
+@pytest.mark.parametrize("x_type", ["double", "float", "integer"])
+def test_a_declared_word_survives_conversion_or_is_refused(x_type, tmp_path):
+    def declaring(word):
+        values = f'<Value value="{word}" property="missing"/>'
+        return document(x_type=x_type, x_values=values, x_rules='missingValueReplacement="7"')
+
+    rows = pl.DataFrame({"x": [".", "2"], "y": 0.0, "s": "a"})
+    convert(declaring("."), tmp_path / "kept.pmml")
+    content = (tmp_path / "kept.pmml").read_bytes()
+    assert [distance for _, distance in jpmml_scores(content, rows)] == [107, 102]
+    assert load(content).score(rows)["distance"].to_list() == [107, 102]
+    for out in (tmp_path / "model.pfa", tmp_path / "model.onnx"):
+        with pytest.raises(UnsupportedModelError, match=r"'x' takes '\.' for a gap"):
+            convert(declaring("."), out)
+        convert(declaring("NA"), out)
+        assert load(out).score({"x": "NA", "y": 0.0, "s": "a"})["distance"] == 107
 
 
 @pytest.mark.parametrize("word", [".", "not asked", "-INF"])
