@@ -38,13 +38,25 @@ def declare(model: Model) -> Declarations:
 
     declared = Declarations([], {})
     for column in model.inputs:
-        check_text(column.name, "the column name")
+        check_input_text(column)
         if isinstance(column, TextInput):
             raw = lookups[column.name]
             column, treated = _declare_text(column, raw, may_refuse=not always_used.isdisjoint(raw))
             declared.lookups.update(zip(raw, treated, strict=True))
-        declared.inputs.append(numbers.get(column.name, column))
+        else:
+            # No expression holds these, so they are declared even where the other rules are not.
+            words = column.rules.missing_words
+            for word in words:
+                check_text(word, f"this missing value of {column.name!r}:")
+            column = NumberInput(column.name, replace(numbers[column.name].rules, missing_words=words))
+        declared.inputs.append(column)
     return declared
+
+
+def check_input_text(column: Input) -> None:
+    check_text(column.name, "the column name")
+    for text in column.vocabulary if isinstance(column, TextInput) else ():
+        check_text(text, f"this category of {column.name!r}:")
 
 
 def _declare_numbers(model: Model, always_used: set[ex.Expression]) -> dict[str, NumberInput]:
@@ -78,8 +90,6 @@ def _can_state(rules: NumberRules) -> bool:
 
 
 def _declare_text(column: TextInput, raw: list[ex.Lookup], may_refuse: bool) -> tuple[TextInput, list[ex.Lookup]]:
-    for text in column.vocabulary:
-        check_text(text, f"this category of {column.name!r}:")
     # To a runtime, an alias is one more category, which the lookups give the same number.
     spellings = tuple(filter(None, dict.fromkeys([*column.categories, *(alias for alias, _ in column.aliases)])))
     rules = column.rules
@@ -89,13 +99,10 @@ def _declare_text(column: TextInput, raw: list[ex.Lookup], may_refuse: bool) -> 
     if rules != TextRules() and complete and (may_refuse or not refuses):
         for text in filter(None, (rules.replacement, rules.invalid_replacement)):
             check_text(text, f"this replacement for {column.name!r}:")
-        if all(each == _with_rules(ruled, _after_rules(ruled, each)) for each in raw):
-            return ruled, [_after_rules(ruled, each) for each in raw]
+        treated = [_after_rules(ruled, each) for each in raw]
+        if raw == [ruled.lookup(dict(each.table), each.otherwise, each.if_missing) for each in treated]:
+            return ruled, treated
     return TextInput(column.name, spellings), raw
-
-
-def _with_rules(column: TextInput, treated: ex.Lookup) -> ex.Expression:
-    return column.lookup(dict(treated.table), treated.otherwise, treated.if_missing)
 
 
 def _after_rules(column: TextInput, raw: ex.Lookup) -> ex.Lookup:
@@ -131,7 +138,7 @@ def data_field(column: Input) -> Element:
         missing, types = dict.fromkeys(("", *missing)), {"optype": "categorical", "dataType": "string"}
     else:
         valid = [_interval(each) for each in column.rules.valid if rules.invalid != "as_is"]
-        types = {"optype": "continuous", "dataType": "double"}
+        missing, types = (*missing, *column.rules.missing_words), {"optype": "continuous", "dataType": "double"}
     return element(
         "DataField",
         *valid,

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,16 @@ import pytest
 from polars.testing import assert_frame_equal
 from pyspark.sql import DataFrame, SparkSession
 
-from kferry.model import DataError, MissingDependencyError, OutputError, UsageError
+from kferry.model import DataError, KferryWarning, MissingDependencyError, OutputError, UsageError
 from kferry.pipeline import report, score, train
 from kferry.pipeline.cli import main
+from kferry.pipeline.spark.storage import staged_folder
 from kferry.pipeline.spark.typed import read_columnar, read_json_lines
 from kferry.scorers import Scorer
 from tests.clustering.datasets.tables import SETTINGS, large_table
 from tests.conftest import PENGUINS
+from tests.pipeline.training.tables import customers
+from tests.scorers.birds import plain_model
 
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
@@ -82,6 +86,14 @@ def test_training_gives_the_same_model_and_summary(spark, path, partitions, sett
     assert f"partitions {partitions} " in news[0] and "7,001 rows" in news[0] and "2 over the table" in news[-1]
     assert spark.conf.get("spark.kferry.partitions", None) is None
     assert not spark.sparkContext._jsc.getPersistentRDDs()
+
+
+def test_tamed_columns_and_components_are_the_same_on_spark(spark, tmp_path):
+    customers(40_000).write_parquet(tmp_path / "in.parquet")
+    options = {"k": 3, "pca": 0.9, "ordinal": "region=south,west,north", "order_by": "age", "exclude": "age", "runs": 1}
+    run = train(tmp_path / "in.parquet", engine="spark", spark_conf={"spark.kferry.partitions": "3"}, **options)
+    expected = train(tmp_path / "in.parquet", **options)
+    assert run.model == expected.model and run.model.training == expected.model.training
 
 
 def test_retried_tasks_change_nothing(spark, path, local, tmp_path_factory):
@@ -146,6 +158,52 @@ def test_overwrite_replaces_only_part_files(spark, path, local, tmp_path):
     assert pl.read_parquet(tmp_path / "out" / "*.parquet").height == 3
 
 
+def test_a_folder_is_private_until_it_appears_and_keeps_its_permissions(spark, tmp_path):
+    out = tmp_path / "new" / "out"
+    for overwrite in (False, True):
+        with staged_folder(spark, out.as_uri(), overwrite, []) as url:
+            staged = Path(url.removeprefix("file:"))
+            assert staged.parent.stat().st_mode & 0o777 == 0o700
+            assert out.parent.exists() == overwrite
+            staged.mkdir()
+            (staged / "part-0").touch()
+        if not overwrite:
+            out.chmod(0o750)
+            (out / "part-0").chmod(0o600)
+    assert [each.stat().st_mode & 0o777 for each in (out, out / "part-0")] == [0o750, 0o600]
+    assert [each.name for each in (*tmp_path.iterdir(), *out.parent.iterdir())] == ["new", "out"]
+
+
+def test_a_csv_folder_has_no_formulas_and_appears_with_its_summary(spark, tmp_path, monkeypatch):
+    model, out = replace(plain_model("x", [[0], [9]]), names=["=1+1", "-1"]), tmp_path / "out.csv"
+    frame = spark.sql("select * from values (0d, '=a'), (9d, '=b') rows(x, own)").coalesce(1)
+    score(model, frame, out.as_uri(), prefix="@", summary=tmp_path / "s.json")
+    (part,) = out.glob("part-*")
+    assert pl.read_csv(part).select("own", "'@cluster_name").rows() == [("=a", "'=1+1"), ("=b", "-1")]
+
+    def fail(*_):
+        raise OSError("no space")
+
+    monkeypatch.setattr(Path, "write_bytes", fail)
+    with pytest.raises(OutputError, match=r"s\.json: no space"):
+        score(model, frame, out, summary=tmp_path / "s.json", overwrite=True)
+    assert (list(out.glob("part-*")), len(list(tmp_path.iterdir()))) == ([part], 2)
+
+
+def test_spark_reads_back_its_own_times(spark, tmp_path):
+    given = spark.sql("select 1d x, timestamp'9999-12-31 01:02:03.456789Z' until, array(timestamp'2020-01-01') days")
+    given.write.parquet(str(tmp_path / "in"))
+    score(plain_model("x", [[0]]), tmp_path / "in", tmp_path / "out.parquet")
+    back = spark.read.parquet(str(tmp_path / "out.parquet")).select(given.columns)
+    assert (back.dtypes, back.exceptAll(given).count()) == (given.dtypes, 0)
+
+
+def test_a_session_whose_zone_is_an_offset(spark, tmp_path):
+    frame = spark.sql("select x, timestamp'2020-01-01' day from values (1d), (2d), (8d) rows(x)").coalesce(1)
+    run = train(frame, k=2, scale="none", spark_conf={"spark.sql.session.timeZone": "+05:30"})
+    assert sorted(run.model.centers.ravel()) == [1.5, 8]
+
+
 def test_executors_without_kferry_are_told_the_remedy(spark, path, tmp_path, monkeypatch):
     venv.create(tmp_path / "env")
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": tmp_path / "env"}))
@@ -165,11 +223,11 @@ def test_an_untidy_csv_is_read_as_it_is_locally(spark, tmp_path):
     model = train(pl.DataFrame({"x": [0.0, 1.5, 9.0], "y": [0, 2, 9]}), k=3).model
     for engine in ("local", "spark"):
         summary = score(model, tmp_path / "a b.csv.gz", tmp_path / f"{engine}.parquet", bad_rows="keep", engine=engine)
-        assert (summary.rows, summary.blank_rows) == (2104, 2)
-    theirs = pl.read_parquet(tmp_path / "spark.parquet" / "*.parquet").sort("id")
+        assert (summary.rows, summary.blank_rows) == (2105, 1)
+    theirs = pl.read_parquet(tmp_path / "spark.parquet" / "*.parquet").sort("id", nulls_last=True)
     assert theirs.row(2100)[:4] == ("02100", "1,5", "2", "two\r\n9;9;9;lines") and theirs["distance"][2100] == 0
     assert theirs["cluster"].null_count() == 2
-    assert theirs.rows() == pl.read_parquet(tmp_path / "local.parquet").rows()
+    assert theirs.rows() == pl.read_parquet(tmp_path / "local.parquet").sort("id", nulls_last=True).rows()
 
 
 def test_json_keys_keep_their_order_and_folder_keys_their_text(spark, tmp_path):
@@ -223,3 +281,47 @@ def test_options_that_cannot_work_are_refused(path):
         train(path, master="local[2]")
     with pytest.raises(UsageError, match="a path that Spark can read"):
         train(np.eye(3), engine="spark")
+
+
+def test_text_is_read_as_it_is_locally(spark, tmp_path):
+    (tmp_path / "rows").mkdir()
+    (tmp_path / "rows/1.data").write_text("  52.000  a\n 1.500  a\n")
+    (tmp_path / "rows/2.data").write_text("1500,0  a\n")
+    model = train(pl.DataFrame({"column_1": [1000, 2000, 50_000, 54_000]}), k=2).model
+    with pytest.raises(DataError, match='delimiter="whitespace"'):
+        score(model, tmp_path / "rows", tmp_path / "out", engine="spark")
+    with pytest.warns(KferryWarning, match="skipped '_late.csv'"):
+        (tmp_path / "rows/_late.csv").write_text("7 a\n")
+        score(model, tmp_path / "rows", tmp_path / "out", engine="spark", delimiter="whitespace", header="none")
+    assert pl.read_parquet(tmp_path / "out/*.parquet")["distance"].to_list() == pytest.approx([0] * 3, abs=1e-9)
+
+
+def test_folders_that_spark_would_misread(spark, tmp_path):
+    for name in ("t/data/year=1/part-0.parquet", "t/part-1.parquet"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        pl.DataFrame({"x": [1.5, 2.5, 9.5]}).write_parquet(tmp_path / name)
+    with pytest.raises(DataError, match="in a subfolder, which Spark would skip"):
+        train(tmp_path / "t", k=2, engine="spark")
+    for log, kind in {"metadata/1.metadata.json": "Iceberg", "_delta_log/0.json": "Delta"}.items():
+        (tmp_path / "t" / log).parent.mkdir()
+        (tmp_path / "t" / log).write_text("{}")
+        for name in ("", "t", "t/data/year=1", "t/*.parquet", "*/data/*/*"):
+            with pytest.raises(DataError, match=f"/t is an? {kind} table"):
+                train(tmp_path / name, k=2, engine="spark")
+
+
+def test_a_password_in_a_url_is_not_repeated(spark):
+    with pytest.raises(UsageError, match="no password") as caught:
+        train("unknown://user:secret@localhost/rows.csv", k=2, engine="spark")
+    assert "secret" not in str(caught.value)
+    with pytest.raises(DataError, match="Spark cannot open unknown://"):
+        train("unknown://localhost/rows.csv", k=2, engine="spark")
+
+
+def test_a_file_that_is_cut_meanwhile(spark, tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("x,y\n" + "1,2\n8,9\n" * 50)
+    model = train(path, k=2).model
+    with pytest.raises(DataError, match=r"rows\.csv was changed"):
+        score(model, path, tmp_path / "out", engine="spark", notify=lambda _: os.truncate(path, 44))
+    assert not (tmp_path / "out").exists()
