@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .lloyd import Lloyd, TooFewRowsError
     from .quality import SILHOUETTE_ROWS, silhouettes
     from .sampling import SAMPLE_ROWS, Sample, Sampler, usual_size, weighted_quantile
+    from .search_sample import SearchSample
     from .settings import CLUSTER_COUNT, SearchOptions, Settings, tiny_share
     from .space import Space
 else:

@@ -4,6 +4,7 @@
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import assert_never
@@ -117,3 +118,25 @@ def with_columns_renamed(steps: Sequence[Step], names: Mapping[str, str]) -> dic
 def is_portable(steps: Sequence[Step]) -> bool:
     """False if they use a function whose last bit depends on the math library."""
     return all(step.name in ("sqrt", "floor", "float32") for step in steps if isinstance(step, ex.Function))
+
+
+def prepared_values(steps: Sequence[Step], features: Sequence[Expression]) -> dict[str, Expression]:
+    """For each number input, the last step that depends on it alone, such as its scaled logarithm."""
+    sources = columns_by_step(steps)
+    mixed_in = [operand for step in steps if len(sources[step]) > 1 for operand in step.operands]
+
+    # Walk back from the steps that are mixed with other inputs, to the last one that they all come from.
+    open_steps: defaultdict[frozenset[str], set[Expression]] = defaultdict(set)
+    for step in mixed_in:
+        open_steps[sources[step]].add(step)
+    for step in reversed(steps):
+        branches = open_steps[sources[step]]
+        if len(sources[step]) == 1 and len(branches) > 1 and step in branches and step.operands:
+            branches.remove(step)
+            branches.update(operand for operand in step.operands if sources[operand])
+
+    shared = [step for branches in open_steps.values() if len(branches) == 1 for step in branches]
+    numbers = {step.column for step in steps if isinstance(step, ex.Reference)}
+    # Later entries win, so an input's first feature of its own comes before anything else.
+    alone = (step for step in [*shared, *reversed(features)] if len(sources[step]) == 1)
+    return {name: step for step in alone for name in sources[step] & numbers}

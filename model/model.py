@@ -92,6 +92,13 @@ class Model:
         return any(feature.expression.may_be_missing for feature in self.features)
 
     @property
+    def has_plain_measure(self) -> bool:
+        """Whether it measures as a model that kferry trains does."""
+        return self.measure in ("euclidean", "manhattan") and all(
+            each.compare == "difference" for each in self.features
+        )
+
+    @property
     def has_portable_measure(self) -> bool:
         """False if it takes powers or exponentials, whose last bit differs between math libraries."""
         return self.measure != "minkowski" and all(feature.compare != "gaussian" for feature in self.features)

@@ -32,7 +32,9 @@ class ReportJob(ModelAndData, ColumnOptions, ReportOptions, OutputOptions, Table
 @takes(ReportJob)
 def report(job: ReportJob) -> Summary:
     """Describe any model's clusters on any table, in one HTML file. Returns the summary behind the page."""
+    # These load Numba, which the command's help does not need.
     from ..reporting import render_report, summarize
+    from .describing import Describer
 
     given, out, weight, overwrite = resolve_model(job.model), user_path(job.out), job.weight, job.overwrite
     model = given.model
@@ -50,10 +52,13 @@ def report(job: ReportJob) -> Summary:
             raise error.within(source.name) from None
         if not (rows := source.narrowed(names[:1]).reduce(_count_rows)):
             raise DataError(f"{source.name} has no rows, so there is nothing to describe")
-        needed = source.narrowed(list(dict.fromkeys([*names, weight] if weight else names)))
+        describer = Describer.of(source, job, job.as_in_training(model).missing is None)
+        needed = list(dict.fromkeys([*names, weight] if weight else names))
         bind = partial(_block, Binder.of(model, names), weight)
-        with needed.bound(bind, 8 * rows * (len(names) + 1)) as blocks:
+        with source.narrowed(needed).bound(bind, 8 * rows * (len(names) + 1)) as blocks:
             summary = summarize(model, blocks, None, job.splits, not job.no_points, job.seed)
+        if describer:
+            summary = describer.added_to(summary, model, needed, bind)
         title = Path(source.name).name if source.paths else ""
 
     if summary.bad_rows:

@@ -7,6 +7,7 @@ from ..model import public_names
 if TYPE_CHECKING:
     from .figure_texts import NO_VALUE, counted, listed, number, percent, score, setting_texts, shortened
     from .measuring import (
+        CategoryStates,
         TrainingFacts,
         center_distances,
         centers_in_units,
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from .options import ReportOptions
     from .page import REPORT_FILE, render_report
     from .readable import feature_notes, formulas, input_kind, measure_text, rule_texts
-    from .records import Cluster, Match
+    from .records import Cluster, Group, Match
     from .summary import SUMMARY_FILE, Summary
 else:
     __all__, __getattr__, __dir__ = public_names(__name__)

@@ -1,9 +1,10 @@
 """What the user asks of the figures and the page."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from ..model.options import Options, whole_number
+from ..model.options import LIST, Form, Options, whole_number
 
 DEFAULT_SPLITS = 5
 
@@ -14,3 +15,7 @@ class ReportOptions(Options):
     """The ranges of a number column in the cluster profiles."""
     no_points: bool = False
     """Keep sampled rows out of the report."""
+    describe: Annotated[Sequence[str], LIST] = ()
+    """Profile the clusters by these columns, such as churn or revenue, without clustering on them."""
+    examples: Annotated[str | None, Form("COLUMN")] = None
+    """Show this column for the few rows nearest each center. That reveals those rows."""

@@ -57,6 +57,8 @@ class Summary(Keyed):
     k_shortlist: list[int] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     """How the preparation differs from an older model's."""
+    rows_moved: int | None = None
+    """How many rows the older model gives another id."""
     examples_column: str | None = None
     points: Points | None = field(default=None, compare=False)
     """Only the report shows these. They are never written to summary.json."""
@@ -86,7 +88,7 @@ class Summary(Keyed):
 
     @property
     def tables(self) -> dict[str, pl.DataFrame]:
-        """Polars tables: clusters, columns, categories, features, separation, runs and k_trials."""
+        """Polars tables: clusters, columns, categories, features, described, separation, runs and k_trials."""
         return summary_tables(self.clusters, self.separation, self.runs, self.k_trials)
 
     def __repr__(self) -> str:

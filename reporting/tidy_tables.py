@@ -55,6 +55,15 @@ def summary_tables(
             ),
             {"cluster": id_type, "feature": str, **_floats(_FEATURE_FIGURES)},
         ),
+        "described": _table(
+            (
+                (each.id, column, category, value)
+                for each in clusters
+                for column, figure in each.described.items()
+                for category, value in (figure.items() if isinstance(figure, dict) else [(None, figure)])
+            ),
+            {"cluster": id_type, "column": str, "category": str, "value": float},
+        ),
         "separation": _table(separation.items(), {"column": str, "separation": float}),
         "runs": _records(
             runs,

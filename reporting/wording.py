@@ -1,4 +1,4 @@
-"""What the figures say: the telling columns, a line on each cluster, and the points worth a look."""
+"""The points worth a look in a clustering."""
 
 import heapq
 import math
@@ -8,17 +8,17 @@ from collections.abc import Iterator, Sequence
 from ..clustering import tiny_share
 from ..model import for_shell, option
 from .figure_texts import counted, listed, shortened
-from .records import Cluster, Finding, FindingKind, Group, State
+from .records import Cluster, Finding, FindingKind, Group
 
 REVEALING_ROWS = 5
 
 _TRAITS = 3
-_MARKED, _CLEAR, _SLIGHT = 1.5, 0.5, 0.25  # In standard deviations of the population.
-_MOSTLY, _OFTEN = 0.6, 0.3
+_CLEAR = 0.5  # In standard deviations of the population.
 _DIFFUSE = 2.0
 _OVERLAP_ROWS = 10
 _OVERLAP_BORDERLINE = 0.1  # As for two normal groups with means three standard deviations apart.
-_OVERLAP_SILHOUETTE = 0.15
+_WELL_PARTED = 0.7
+"""A silhouette. Most real tables have no gaps between their segments, so overlap is news only beside such a cluster."""
 
 _SMALL = ("single_row", "tiny", "tiny_and_diffuse")
 _MESSAGES: dict[FindingKind, str] = {
@@ -26,51 +26,9 @@ _MESSAGES: dict[FindingKind, str] = {
     "single_row": "{}: a single row. Its zero variance is no evidence of a tight group, and the row may be an outlier.",
     "tiny": "{}: tiny. This may be a rare segment, or a few unusual rows.",
     "tiny_and_diffuse": "{}: tiny and diffuse. These rows may be scattered outliers that share little.",
-    "overlap": "{}: heavy overlap with a neighbor. The boundary may be a cut through one group.",
+    "overlap": "{}: much less apart from a neighbor than others are. The boundary may be a cut through one group.",
     "reveals_rows": f"{{}}: under {REVEALING_ROWS} rows, which the center reveals. Take care in sharing the files.",
 }
-
-
-def separation(clusters: Sequence[Group], population: Group) -> dict[str, float]:
-    """The share of each column's variation that lies between the clusters, largest first."""
-    shares = {}
-    for column in population.profile:
-        total = _variation(population, column)
-        weights = [each.observed_weight(column) for each in clusters]
-        within = math.fsum(weight * _variation(each, column) for weight, each in zip(weights, clusters, strict=True))
-        shares[column] = min(max(1 - within / math.fsum(weights) / total, 0.0), 1.0) if total and any(weights) else 0.0
-    return dict(sorted(shares.items(), key=lambda item: -item[1]))
-
-
-def _variation(group: Group, column: str) -> float:
-    """The variance. For text, the summed variances of the indicators, with all unknown text as one more."""
-    if column not in group.shares:
-        return group.variance[column] or 0.0
-    shares = [share or 0.0 for share in group.shares[column].values()]
-    return math.fsum(share * (1 - share) for share in (*shares, 1 - math.fsum(shares)))
-
-
-def describe(cluster: Group, population: Group, states: dict[str, list[State]]) -> str:
-    if not cluster.weight:
-        return "no rows"
-    if cluster.size == population.size:
-        return "all rows"
-    strongest = (max(_traits(cluster, population, column, states[column]), default=(0.0, "")) for column in states)
-    traits = heapq.nlargest(_TRAITS, strongest, key=lambda trait: trait[0])
-    least = _CLEAR if traits[0][0] >= _CLEAR else _SLIGHT
-    return ", ".join(text for strength, text in traits if strength >= least) or "close to the overall average"
-
-
-def _traits(cluster: Group, population: Group, column: str, states: list[State]) -> Iterator[tuple[float, str]]:
-    """Ways in which a column sets the cluster apart, each with its strength in standard deviations."""
-    name = shortened(column)
-    if shift := number_shift(cluster.mean.get(column), population, column):
-        degree = "very " if abs(shift) >= _MARKED else "" if abs(shift) >= _CLEAR else "slightly "
-        yield abs(shift), f"{degree}{'high' if shift > 0 else 'low'} {name}"
-    for state, share, usual in zip(states, cluster.profile[column], population.profile[column], strict=True):
-        if state.kind != "range" and share >= _OFTEN:
-            what = f"{name} = {shortened(state.label)}" if state.kind == "category" else f"{state.label} {name}"
-            yield share_shift(share, usual), f"{'mostly' if share >= _MOSTLY else 'often'} {what}"
 
 
 def number_shift(value: float | None, population: Group, column: str) -> float:
@@ -95,14 +53,17 @@ def findings(
         [each.wcss / each.weight for each in clusters if each.size > 1 and each.weight] or [0]
     )
 
+    best = max((each.silhouette or 0.0 for each in clusters if each.size >= REVEALING_ROWS), default=0.0)
+
     def kinds(cluster: Cluster, made_from: int) -> Iterator[FindingKind]:
         if cluster.size <= 1:
             yield "single_row" if cluster.size else "empty"
         elif cluster.proportion < tiny_share(len(clusters)):
             yield "tiny_and_diffuse" if cluster.wcss > _DIFFUSE * usual_spread * cluster.weight else "tiny"
-        weak = cluster.silhouette is not None and cluster.silhouette < _OVERLAP_SILHOUETTE
-        if cluster.size >= _OVERLAP_ROWS and (weak or (cluster.borderline or 0.0) >= _OVERLAP_BORDERLINE):
-            yield "overlap"
+        if cluster.size >= _OVERLAP_ROWS and cluster.silhouette is not None:
+            crowded = (cluster.borderline or 0.0) >= _OVERLAP_BORDERLINE
+            if cluster.silhouette < 0 or (crowded and best >= max(_WELL_PARTED, 2 * cluster.silhouette)):
+                yield "overlap"
         if 0 < made_from < REVEALING_ROWS:
             yield "reveals_rows"
 

@@ -2,10 +2,22 @@
 
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from ...model import RunRecord
-from ...reporting import NO_VALUE, Cluster, Summary, counted, listed, number, percent, score, setting_texts, shortened
+from ...reporting import (
+    NO_VALUE,
+    Cluster,
+    Group,
+    Summary,
+    counted,
+    listed,
+    number,
+    percent,
+    score,
+    setting_texts,
+    shortened,
+)
 from . import console
 
 WIDTH = 80
@@ -138,7 +150,26 @@ def _print_clusters(summary: Summary, most: int) -> None:
     if 0 < summary.silhouette_rows < summary.rows:
         console.say(f"Silhouettes are from a sample of {counted(summary.silhouette_rows, 'distinct row')}.")
     heading("What sets each apart")
-    definitions((each.label, each.description) for each in clusters)
+    definitions((each.label, each.description.replace("; ", "\n")) for each in clusters)
+    if summary.population.described:
+        _print_described(clusters, summary.population)
+    if summary.examples_column is not None:
+        heading(f"Nearest each center, by {summary.examples_column}")
+        definitions((each.label, ", ".join(shortened(str(value), 40) for value in each.examples)) for each in clusters)
+
+
+def _print_described(clusters: Sequence[Cluster], population: Group) -> None:
+    rows: dict[str, list[str]] = {}
+    for name, overall in population.described.items():
+        values = cast(list[Any], [each.described[name] for each in (*clusters, population)])
+        if not isinstance(overall, dict):
+            rows[name] = [number(value, overall) for value in values]
+            continue
+        for category in sorted(overall, key=lambda each: -(overall[each] or 0.0))[:_BRIEF_COLUMNS]:
+            rows[f"{name} = {category}"] = [percent(shares[category]) for shares in values]
+    heading("Means and shares of columns that were not clustered on")
+    cells = list(rows.values())
+    grid("column", [*(each.label for each in clusters), "overall"], list(rows), lambda row, place: cells[row][place])
 
 
 def _print_separation(summary: Summary, most: int) -> None:
@@ -172,6 +203,11 @@ def _print_matches(summary: Summary) -> None:
     heading("Since the older model")
     for change in summary.changes or ["The columns and settings are the same."]:
         paragraph(change)
+    if summary.rows_moved is not None:
+        moved = (
+            f"{summary.rows_moved:,} of {counted(summary.rows, 'row')} ({percent(summary.rows_moved / summary.rows)})"
+        )
+        paragraph(f"The two models place {moved} differently.")
     kept = [each for each in summary.matches if each.id is not None and each.old_id is not None]
     console.table(["cluster", "was", "center moved"], [(each.id, each.old_id, number(each.moved)) for each in kept])
     changes = {

@@ -61,6 +61,30 @@ def is_pattern(name: str) -> bool:
     return "*" in name or "?" in name
 
 
+def find_columns(keyword: str, names: Iterable[str], available: Sequence[str]) -> list[str]:
+    """The table's columns that the names and patterns of an option stand for."""
+    return list(_find(keyword, names, available, ()))
+
+
+def _find(
+    keyword: str, names: Iterable[str], available: Sequence[str], passed_over: Container[str | None]
+) -> dict[str, str]:
+    """Each column, with the last name that stands for it. A pattern skips those `passed_over`."""
+    exact, found = set(available), {}
+    for name in names:
+        try:
+            matches = [name] if name in exact else match_columns([name], available)
+        except DataError as error:
+            pattern = name_key(name).replace("[", "[[]")
+            if not (
+                matches := [each for each in available if is_pattern(name) and fnmatchcase(name_key(each), pattern)]
+            ):
+                raise error.within(option(keyword)) from None
+            matches = [each for each in matches if each not in passed_over]
+        found |= dict.fromkeys(matches, name)
+    return found
+
+
 @dataclass(frozen=True, kw_only=True)
 class PreparationOptions(Options):
     """It checks itself, as far as that is possible without the table."""
@@ -145,23 +169,8 @@ class PreparationOptions(Options):
     def for_columns(self, available: Sequence[str]) -> "PreparationOptions":
         """The same options, with each column as the table spells it, and each pattern as the columns that it matches."""
 
-        exact = set(available)
-
-        def found(keyword: str, name: str, passed_over: Container[str | None] = ()) -> list[str]:
-            if name in exact:
-                return [name]
-            try:
-                return match_columns([name], available)
-            except DataError as error:
-                pattern = name_key(name).replace("[", "[[]")
-                matches = [each for each in available if fnmatchcase(name_key(each), pattern)]
-                if is_pattern(name) and matches:
-                    return [each for each in matches if each not in passed_over]
-                raise error.within(option(keyword)) from None
-
         def each_found(keyword: str, passed_over: Container[str | None] = ()) -> dict[str, str]:
-            """Each column, with the last name or pattern that stands for it."""
-            return {each: name for name in self.named_columns[keyword] for each in found(keyword, name, passed_over)}
+            return _find(keyword, self.named_columns[keyword], available, passed_over)
 
         weight = next(iter(each_found("weight")), None)
         exclude = each_found("exclude")

@@ -1,5 +1,6 @@
 """The rows to train on, checked and bound, whether they came as a table or as an array."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -39,6 +40,8 @@ class TrainingRows:
     """With each column as the table spells it."""
     columns: Sequence[str]
     """All that the table has."""
+    needed: Sequence[str] = ()
+    """Those that a block is made from."""
     raw: Dataset[Any]
     open_part: Callable[[Any], RawPart]
     positional: bool = False
@@ -49,12 +52,16 @@ class TrainingRows:
     decimal: str | None = None
     """The table's decimal mark, if scoring should remember it."""
 
+    def binding(self) -> Callable[[Any], Block]:
+        """Makes the block of a part of `raw`, with all its rows. Unlike this whole object, it can travel."""
+        return partial(_on_opened, operator.methodcaller("block"), self.open_part)
+
     def scan(self, job: Callable[[RawPart], Total]) -> Total:
         """A pass over the table as it arrived, which costs more than one over `blocks`."""
         return self.raw.reduce(partial(_on_opened, job, self.open_part))
 
 
-def _on_opened(job: Callable[[RawPart], Total], open_part: Callable[[Any], RawPart], part: Any) -> Total:
+def _on_opened(job: Callable[[RawPart], Any], open_part: Callable[[Any], RawPart], part: Any) -> Any:
     return job(open_part(part))
 
 

@@ -59,6 +59,7 @@ def table_rows(
             in_order=(partial(_read_again, needed, open_part) if empty else blocks.map) if in_memory else None,
             options=options,
             columns=source.columns,
+            needed=options.with_weight(kept),
             raw=source,
             open_part=open_part,
             shares=chosen.shares,

@@ -66,7 +66,8 @@ def inherit(job: TrainingJob, old: Model, available: Sequence[str], is_array: bo
     )
     same_columns = len(sources) == len(old.inputs) and list(columns) == list(sources.values())
     same_distance = search_settings(job, old).distance == search_settings(TrainingJob(None), old).distance
-    keeps = _has_own_features(old) and _can_cluster_in(old) and same_columns and same_distance and not told_otherwise
+    usable = old.has_plain_measure and is_portable(old.steps)
+    keeps = _has_own_features(old) and usable and same_columns and same_distance and not told_otherwise
     if keeps and not (is_array and any(isinstance(each, TextInput) for each in old.inputs)):
         return Inheritance(
             replace(own, columns=None if is_array else columns, weight=taken.get("weight", own.weight)), True
@@ -103,11 +104,6 @@ def _has_own_features(old: Model) -> bool:
     recorded = _recorded(old)
     renamed = any(name not in old.input_names for each in _BY_COLUMN for name in recorded.get(each) or ())
     return not recorded or renamed or bool(recorded.get("pca") or recorded.get("features_from"))
-
-
-def _can_cluster_in(old: Model) -> bool:
-    plain = all(feature.compare == "difference" for feature in old.features)
-    return plain and old.measure in ("euclidean", "manhattan") and is_portable(old.steps)
 
 
 def older_features(old: Model, rows: TrainingRows) -> Preparation:

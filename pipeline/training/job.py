@@ -9,7 +9,8 @@ from ...engine import thread_count
 from ...model import UsageError, check_output, option, positional_names, user_path
 from ...model.options import takes
 from ...scorers import resolve_model
-from ...tables import ordered_levels
+from ...tables import name_key, ordered_levels
+from ..describing import Describer
 from ..labeling import check_names
 from ..preparation import PreparationOptions, array_rows, as_array, is_pattern, table_rows
 from ..sources import open_source
@@ -36,8 +37,13 @@ def train(job: TrainingJob) -> TrainingRun:
 
     sources = [path for each in (match, start) if each for path in each.paths]
     _check_folder(job, sources)
+    describer = None
     with ExitStack() as stack:
         if not on_spark and (values := as_array(job.data)) is not None:
+            if job.describe or job.examples:
+                raise UsageError(
+                    f"{option('describe')} and {option('examples')} need named columns, and an array has none"
+                )
             columns = positional_names(values.shape[1])
             taken = inherit(job, old, columns, is_array=True) if old else Inheritance(job)
             rows = array_rows(
@@ -50,6 +56,8 @@ def train(job: TrainingJob) -> TrainingRun:
             source = stack.enter_context(open_source(job.data, gaps, job, expected))
             sources.extend(source.paths)
             _check_folder(job, sources)
+            if describer := Describer.of(source, job, gaps.missing is None):
+                job = _without_described(job, [each.name for each in describer.inputs])
             taken = (
                 inherit(job, old, source.columns, is_array=False)
                 if old
@@ -64,12 +72,23 @@ def train(job: TrainingJob) -> TrainingRun:
                 default_gaps=gaps.missing is None,
             )
             rows = stack.enter_context(opening)
-        run = run_plan(rows, replace(plan, keeps_features=taken.keeps_features))
+        run = run_plan(rows, replace(plan, keeps_features=taken.keeps_features, describer=describer))
 
     run = replace(run, no_report=job.no_report, sources=[path.absolute() for path in sources])
     if job.out is not None:
         run.save(job.out, job.overwrite)
     return run
+
+
+def _without_described(job: TrainingJob, described: Sequence[str]) -> TrainingJob:
+    keys = set(map(name_key, described))
+    if both := sorted(name for name in job.asked_for if name_key(name) in keys):
+        raise UsageError(
+            f"{option('describe')} leaves {both[0]!r} out of the model, so no other option may cluster on it"
+        )
+    changed = replace(job, exclude=[*(name for name in job.exclude if name_key(name) not in keys), *described])
+    vars(changed)["given"] = job.given
+    return changed
 
 
 def _with_declared_orders(job: TrainingJob, columns: Sequence[str]) -> PreparationOptions:

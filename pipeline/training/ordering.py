@@ -10,16 +10,12 @@ from ...engine import LARGEST, Engine, evaluate
 from ...engine.sums import Moments
 from ...model import DataError, Input, Model, NumberInput, RowError, TextInput, option
 from ...model.expressions import MISSING
-from ...tables import match_columns
-from ..preparation import RawPart, TrainingRows, empty_rows
+from ..preparation import RawPart, TrainingRows, empty_rows, find_columns
 
 
 def ordering_input(name: str, rows: TrainingRows) -> Input:
     """Checked before the fit. The column need not be one that is clustered."""
-    try:
-        (name,) = match_columns([name], rows.columns)
-    except DataError as error:
-        raise error.within(option("order_by")) from None
+    name = find_columns("order_by", [name], rows.columns)[0]
     column = next((each for each in rows.inputs if each.name == name), NumberInput(name))
     if isinstance(column, TextInput) and name not in rows.options.orders and column.categories != ("false", "true"):
         raise DataError(f"{option('order_by')} needs numbers, and {name!r} holds categories. See {option('ordinal')}")

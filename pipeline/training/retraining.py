@@ -1,15 +1,17 @@
 """Carries an older model's centers onto a new model's scale, to start from them or to keep their ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress, count, zip_longest
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...engine import BAD_ROW, Engine, Floats
+from ...clustering.datasets import Block
+from ...engine import BAD_ROW, Engine, Floats, Positions
 from ...engine.sums import Sums
-from ...model import DataError, Input, Model, NumberInput, output_name, quoted
+from ...model import DataError, Model, NumberInput, TextInput, output_name, quoted
 from ...model.expressions import ordered_steps
 from ...model.graph import fed_by
 from ...reporting import Match, center_distances, centers_in_units, feature_engine, listed
@@ -43,8 +45,7 @@ def carry_over(old: Model, rows: TrainingRows, preparation: Preparation) -> OldC
     centers = _exact_coordinates(old, columns, preparation)
     unknown = np.isnan(centers)
     if unknown.any():
-        present = [each for each in old.inputs if each.name in columns]
-        job = partial(_sum_members, Engine(old, 1), present, list(columns.values()), preparation.engine())
+        job = partial(_sum_members, Engine(old, 1), columns, preparation.engine())
         sums = rows.scan(job)
         populated = sums.weight() > 0
         centers = np.where(unknown & populated[:, None], sums.mean(), centers)
@@ -96,14 +97,45 @@ def _exact_coordinates(old: Model, columns: dict[str, str], preparation: Prepara
     return centers
 
 
-def _sum_members(old: Engine, present: Sequence[Input], columns: Sequence[str], new: Engine, part: RawPart) -> Sums:
+def _old_positions(old: Engine, columns: Mapping[str, str], part: RawPart, rows: int) -> Positions:
+    """An input that the table lacks is a gap."""
+    present = [each for each in old.model.inputs if each.name in columns]
+    bound = dict(zip(columns, part.read(present, list(columns.values())), strict=True))
+    return old.positions([bound.get(name, np.full(rows, np.nan)) for name in old.model.input_names])
+
+
+def _sum_members(old: Engine, columns: Mapping[str, str], new: Engine, part: RawPart) -> Sums:
     block = part.block()
-    bound = dict(zip((each.name for each in present), part.read(present, columns), strict=True))
-    gaps = np.full(len(block.values), np.nan)
-    positions = old.positions([bound.get(name, gaps) for name in old.model.input_names])
+    positions = _old_positions(old, columns, part, len(block.values))
     scored = (positions != BAD_ROW) & ~empty_rows(block.values)
     weights = None if block.weights is None else block.weights[scored]
     return Sums.of(new.features(block.values[scored]), positions[scored], old.model.k, weights)
+
+
+def count_moved(old: Model, new: Model, rows: TrainingRows) -> int:
+    """How many rows get another id from the `new` model than from the `old`."""
+    places = {str(id): place for place, id in enumerate(new.ids)}
+    counterparts = np.array([*(places.get(str(id), BAD_ROW) for id in old.ids), BAD_ROW])
+    engines = Engine(old, 1), Engine(new, 1)
+    if _codings(old) == _codings(new):  # The rows are bound already, so the table need not be read again.
+        return rows.blocks.reduce(partial(_moved_in_block, *engines, counterparts))
+    return rows.scan(partial(_moved_in_part, *engines, counterparts, _columns_for(old, rows)))
+
+
+def _codings(model: Model) -> list[tuple[str, Sequence[str] | None]]:
+    return [(each.name, each.vocabulary if isinstance(each, TextInput) else None) for each in model.inputs]
+
+
+def _moved_in_block(old: Engine, new: Engine, counterparts: NDArray[np.intp], block: Block) -> int:
+    return int((counterparts[old.positions(block.values)] != new.positions(block.values)).sum())
+
+
+def _moved_in_part(
+    old: Engine, new: Engine, counterparts: NDArray[np.intp], columns: Mapping[str, str], part: RawPart
+) -> int:
+    values = part.block().values
+    before = counterparts[_old_positions(old, columns, part, len(values))]
+    return int(((before != new.positions(values)) & ~empty_rows(values)).sum())
 
 
 def matched(model: Model, old: OldCenters) -> tuple[Model, list[Match], list[str]]:

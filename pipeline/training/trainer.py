@@ -12,12 +12,14 @@ from ...engine import Engine
 from ...exporters import check_writable
 from ...model import Model, for_shell, option, warn
 from ...reporting import Match, Summary, TrainingFacts, centers_in_units, summarize
+from ...tables import name_key
+from ..describing import Describer
 from ..labeling import layout_for, with_names
 from ..preparation import Preparation, TrainingRows, prepare
 from .inheriting import FEATURE_OPTIONS, changes, older_features
 from .options import TrainingJob
 from .ordering import ordered_by, ordering_input
-from .retraining import carry_over, matched
+from .retraining import carry_over, count_moved, matched
 from .run import TrainingRun
 
 
@@ -31,6 +33,11 @@ class Plan:
     start_from: Model | None
     missing: Sequence[str] | None
     keeps_features: bool = False
+    describer: Describer | None = None
+
+    @property
+    def described(self) -> list[str]:
+        return [each.name for each in self.describer.inputs] if self.describer else []
 
     @property
     def older(self) -> Model | None:
@@ -62,9 +69,10 @@ def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
         list[Match](),
         [*preparation.warnings, *_convergence_warnings(found, settings)],
     )
+    rows_moved = None
     if old := match or start:
         model, matches, strays = matched(model, old)
-        warnings += strays
+        warnings, rows_moved = warnings + strays, count_moved(old.model, model, rows)
     elif order:
         model = ordered_by(order, model, rows)
     model = replace(model if job.names is None else with_names(model, job.names), layout=layout)
@@ -78,13 +86,17 @@ def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
         settings=recorded,
         notes=job.notes,
         left_out=dict.fromkeys(unused if older and job.columns is None else (), "not in the older model")
-        | dict(rows.left_out),
+        | dict(rows.left_out)
+        | dict.fromkeys(plan.described, for_shell(f"named in {option('describe')}")),
         preparation=preparation.descriptions,
         warnings=list(map(for_shell, warnings)),
         matches=matches,
         changes=list(changes(older, model, recorded)) if older else [],
     )
     summary = summarize(model, rows.blocks, facts, job.splits, not job.no_points, settings.seed)
+    summary = replace(summary, rows_moved=rows_moved)
+    if plan.describer:
+        summary = plan.describer.added_to(summary, model, rows.needed, rows.binding())
     for warning in warnings:
         warn(warning)
     record = replace(summary.record(), limits=dict(preparation.limits), centers=_untold_centers(model, summary))
@@ -107,6 +119,10 @@ def _recorded_settings(plan: Plan, rows: TrainingRows) -> dict[str, Any]:
         before = plan.older.training.settings if plan.older.training else {}
         recorded |= {name: before.get(name) for name in FEATURE_OPTIONS} | {"features_from": plan.older.fingerprint}
     recorded |= {"missing": plan.missing, "decimal": rows.decimal, "order_by": plan.job.order_by}
+    # These go into the model files, which say nothing of a described column.
+    recorded["exclude"] = [name for name in rows.options.exclude if name not in plan.described]
+    if name_key(plan.job.order_by or "") in map(name_key, plan.described):
+        recorded["order_by"] = None
     return recorded | {
         name: old and old.fingerprint for name, old in {"match": plan.match, "start_from": plan.start_from}.items()
     }

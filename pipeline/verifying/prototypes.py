@@ -11,7 +11,7 @@ import numpy as np
 from ...engine import Floats, evaluate
 from ...model import Model
 from ...model.expressions import Choose, Constant, Expression, Reference
-from ...model.graph import columns_by_step
+from ...model.graph import prepared_values
 
 _POWERS = 2.0 ** np.concatenate([np.arange(-500, -64, 4), np.arange(-64, 64), np.arange(64, 501, 4)])
 _LADDER = np.concatenate([[0.0], np.column_stack([_POWERS, -_POWERS]).ravel()])
@@ -23,7 +23,7 @@ _MOST_THRESHOLDS = 32
 def prototypes(model: Model, clusters: np.ndarray, random: np.random.Generator) -> Floats:
     """A row for each of `clusters`, with shape (clusters, inputs). Text inputs, and unused ones, are 0."""
     rows = np.zeros((len(clusters), len(model.inputs)))
-    probes = _probes(model)
+    probes = prepared_values(model.steps, [feature.expression for feature in model.features])
     if not probes:
         return rows
     places = [place for place, name in enumerate(model.input_names) if name in probes]
@@ -61,28 +61,6 @@ def thresholds(model: Model) -> defaultdict[str, list[float]]:
             case Choose(Reference(name), _, Constant(at)) | Choose(Constant(at), _, Reference(name)) if np.isfinite(at):
                 found[name].append(at)
     return found
-
-
-def _probes(model: Model) -> dict[str, Expression]:
-    sources = columns_by_step(model.steps)
-    features = [feature.expression for feature in model.features]
-    mixed_in = [operand for step in model.steps if len(sources[step]) > 1 for operand in step.operands]
-
-    # Walk back from the steps that are mixed with other inputs, to the last one that they all come from.
-    open_steps: defaultdict[frozenset[str], set[Expression]] = defaultdict(set)
-    for step in mixed_in:
-        open_steps[sources[step]].add(step)
-    for step in reversed(model.steps):
-        branches = open_steps[sources[step]]
-        if len(sources[step]) == 1 and len(branches) > 1 and step in branches and step.operands:
-            branches.remove(step)
-            branches.update(operand for operand in step.operands if sources[operand])
-
-    shared = [step for branches in open_steps.values() if len(branches) == 1 for step in branches]
-    numbers = {step.column for step in model.steps if isinstance(step, Reference)}
-    # Later entries win, so an input's first feature of its own comes before anything else.
-    alone = (step for step in [*shared, *reversed(features)] if len(sources[step]) == 1)
-    return {name: step for step in alone for name in sources[step] & numbers}
 
 
 def _targets(model: Model, probes: list[Expression], clusters: np.ndarray, random: np.random.Generator) -> Floats:

@@ -13,6 +13,7 @@ from ...clustering.datasets import Block, Dataset
 from ...engine import Floats
 from ...engine.sums import Moments
 from ...model import Model, output_name
+from ..descriptions import Contrast
 from ..records import Figures, Group, Scaled, State
 from .space import centers_in_units, weight_factors
 from .states import CategoryStates
@@ -123,6 +124,30 @@ def groups(
     ]
 
 
+@np.errstate(invalid="ignore")
+def contrasts(
+    tallier: Tallier, tally: ClusterTally, weights: Floats, by_state: dict[str, Breakdown]
+) -> dict[str, Contrast]:
+    """How each column parts the clusters, on the scale where they were found."""
+    factors, measured = weight_factors(tallier.model), Spread.of(tally.features)
+    means, variances = _feature_moments(tallier, tally)
+    extra = {name: [place] for place, name in enumerate(tallier.unmixed, len(tallier.computed))}
+    found = {}
+    for name, column in by_state.items():
+        if places := tallier.own_features.get(name):
+            mean, variance = means[:, places] * factors[places], variances[:, places] * factors[places] ** 2
+        elif name in extra:
+            mean, variance = measured.mean[:, extra[name]], measured.variance[:, extra[name]]
+        else:  # Text that only feeds mixtures counts as one-hot coded. A number that feeds nothing counts for nothing.
+            mean = column.shares(observed=False) * column.is_text
+            variance = mean * (1 - mean)
+        gaps, spreads = np.sqrt(np.nansum((mean[:-1] - mean[-1]) ** 2, axis=1)), np.nansum(variance, axis=1)
+        within = float((spreads[:-1] * weights[:-1]).sum() / weights[-1])
+        separation = min(max(1 - within / spreads[-1], 0.0), 1.0) if spreads[-1] else 0.0
+        found[name] = Contrast(gaps, float(np.sqrt(spreads[-1])), float(separation))
+    return found
+
+
 def feature_names(model: Model) -> list[str]:
     """Distinct, which the labels in another tool's model need not be."""
     names: dict[str, None] = {}
@@ -144,7 +169,8 @@ def _scaled(tallier: Tallier, tally: ClusterTally, weights: Floats) -> list[Scal
 def _feature_moments(tallier: Tallier, tally: ClusterTally) -> tuple[Floats, Floats]:
     computed, state_weights = Spread.of(tally.features), _state_weights(tally)
     mean, variance = np.empty((2, len(computed.mean), len(tallier.model.features)))
-    mean[:, tallier.computed], variance[:, tallier.computed] = computed.mean, computed.variance
+    count = len(tallier.computed)
+    mean[:, tallier.computed], variance[:, tallier.computed] = computed.mean[:, :count], computed.variance[:, :count]
     for place, (column, values) in tallier.by_state.items():
         present = np.flatnonzero(np.isfinite(values))
         weights = state_weights[:, tallier.offsets[column] + present]

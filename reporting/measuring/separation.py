@@ -1,6 +1,5 @@
-"""How far apart the clusters are, and how well they hold. All but the center distances come from sampled rows."""
+"""How far apart the clusters are. All but the center distances come from sampled rows."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..records import Points
 from .space import feature_engine, filled_features
 from .tally import RESCUED_ROWS, Rescued, ranks
 
+SAMPLED_POINTS = 5000
 MATRIX_CLUSTERS = 100
 """Past this many clusters, only each one's nearest neighbor is kept of the distances between centers."""
 
@@ -79,8 +79,11 @@ def cluster_silhouettes(model: Model, points: Points, cluster_weights: Floats, s
     """Each cluster's mean silhouette, and the number of rows behind them. NaN where it has no meaning."""
     size = min(SILHOUETTE_ROWS, max(_SILHOUETTE_VALUES // len(model.features), SILHOUETTE_ROWS // 4))
     filled = np.count_nonzero(cluster_weights)
-    plain = model.measure in ("euclidean", "manhattan") and all(f.compare == "difference" for f in model.features)
-    if not plain or filled < 2 or (len(points.values) > size and filled * _LEAST_ROWS_PER_CLUSTER > size):
+    if (
+        not model.has_plain_measure
+        or filled < 2
+        or (len(points.values) > size and filled * _LEAST_ROWS_PER_CLUSTER > size)
+    ):
         return np.full(model.k, np.nan), 0
     rows = thinned(points, cluster_weights, size, seed)
     features = filled_features(model, rows.values, model.centers[rows.positions])
@@ -103,21 +106,3 @@ def borderline_shares(model: Model, points: Points, between_centers: Floats | No
 @np.errstate(invalid="ignore")
 def _cluster_means(values: NDArray[Any], rows: Points, k: int) -> Floats:
     return np.bincount(rows.positions, rows.weights * values, k) / np.bincount(rows.positions, rows.weights, k)
-
-
-def stabilities(model: Model, points: Points, other_runs: Sequence[Floats]) -> Floats:
-    """Each cluster's Jaccard overlap with its best match in another run, averaged over those runs."""
-    k = model.k
-    if not other_runs:
-        return np.full(k, np.nan)
-    features = Engine(model).features(points.values)
-    own = np.bincount(points.positions, points.weights, k)
-    best = np.zeros((len(other_runs), k))
-    for overlaps, centers in zip(best, other_runs, strict=True):
-        theirs = feature_engine(model, centers).positions(features).astype(np.intp)
-        pairs, which = np.unique(theirs * k + points.positions, return_inverse=True)
-        other, cluster = np.divmod(pairs, k)
-        both = np.bincount(which, points.weights)
-        either = own[cluster] + np.bincount(theirs, points.weights)[other] - both
-        np.maximum.at(overlaps, cluster, both / either)
-    return np.where(own > 0, best.mean(axis=0), np.nan)

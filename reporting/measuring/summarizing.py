@@ -14,13 +14,15 @@ from ...engine import BAD_ROW, Engine, Floats
 from ...model import DataError, Model, TextInput
 from ...model.graph import missing_markers
 from .. import wording
+from ..descriptions import descriptions
 from ..options import DEFAULT_SPLITS
 from ..records import Cluster, Group, Match, Points, Trial
 from ..summary import FORMAT_VERSION, Summary
 from .baselines import baselines, reaches
-from .groups import Spread, breakdowns, figures, groups
-from .separation import borderline_shares, center_distances, cluster_silhouettes, stabilities, thinned, with_rescued
+from .groups import Spread, breakdowns, contrasts, figures, groups
+from .separation import SAMPLED_POINTS, borderline_shares, center_distances, cluster_silhouettes, thinned, with_rescued
 from .space import observed
+from .stability import stabilities
 from .states import CategoryStates, Ranges
 from .tally import RESCUED_ROWS, Tallier
 
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 4_000_000
-_POINTS = 5000
 _DECIDING_SHARE, _MOST_CODES = 0.7, 12
 
 
@@ -71,24 +72,25 @@ def summarize(
     by_state = breakdowns(tallier, tally)
     states = {name: each.states for name, each in by_state.items()}
     *members, population = groups(tallier, tally, weights, by_state, blocks)
-    drawn = thinned(with_rescued(sample, tally.rescued), weights[:-1], _POINTS, seed)
+    drawn = thinned(with_rescued(sample, tally.rescued), weights[:-1], SAMPLED_POINTS, seed)
     silhouette, silhouette_rows = cluster_silhouettes(model, drawn, weights[:-1], seed)
     apart = center_distances(model)
+    by_column = contrasts(tallier, tally, weights, by_state)
     by_cluster = {
+        "description": descriptions(model.ids, members, population, states, by_column),
         "average_distance": figures(distances.mean[:, 0]),
         "reach": figures(reaches(tally)),
         "nearest": [model.ids[other] if model.k > 1 else None for other in apart.nearest],
         "nearest_distance": figures(apart.nearest_distance),
         "silhouette": figures(silhouette),
         "borderline": figures(borderline_shares(model, drawn, apart.matrix)),
-        "stability": figures(stabilities(model, drawn, _other_runs(facts))),
+        "stability": figures(stabilities(model, drawn, weights[:-1], _other_runs(facts), seed)),
     }
     clusters = [
         Cluster(
             **vars(group),
             id=model.ids[place],
             name=model.names[place] if model.names else None,
-            description=wording.describe(group, population, states),
             proportion=group.weight / population.weight,
             wcss=_sum_of_squares(group),
             average_squared_distance=_sum_of_squares(group) / group.weight if group.weight else None,
@@ -99,10 +101,8 @@ def summarize(
 
     wcss, total = math.fsum(each.wcss for each in clusters), _sum_of_squares(population)
     average, variance = float(distances.mean[-1, 0]), float(distances.variance[-1, 0])
-    separation, center_rows = (
-        wording.separation(members, population),
-        tally.sizes_with_weight.tolist() if facts else [0] * model.k,
-    )
+    separation = dict(sorted(((name, each.separation) for name, each in by_column.items()), key=lambda each: -each[1]))
+    center_rows = tally.sizes_with_weight.tolist() if facts else [0] * model.k
     findings = wording.findings(clusters, population, center_rows, facts.settings.get("scale") if facts else None)
     if facts and model.k > 1:
         findings += wording.code_findings(_coded_columns(model, sample, separation))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
+from itertools import starmap
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,9 @@ from numpy.typing import NDArray
 from ...clustering.datasets import Block
 from ...engine import BAD_ROW, LARGEST, Engine, Floats, lookup_table, row_hashes
 from ...engine.sums import Moments, Sums
-from ...model import DataError, Model, NumberInput, TextInput
+from ...model import DataError, Feature, Model, NumberInput, TextInput
 from ...model.expressions import Lookup
-from ...model.graph import missing_markers
+from ...model.graph import columns_by_step, missing_markers, prepared_values
 from .space import observed
 from .states import CategoryStates, Ranges
 
@@ -84,7 +85,7 @@ class ClusterTally:
     weighted: Measured
     unweighted: Measured
     features: Moments
-    """Of those that do not follow from the states."""
+    """Of those that do not follow from the states, and then of the `unmixed` columns."""
     farthest: Floats
     state_rows: NDArray[np.intp]
     """Shape (clusters × the states of all columns,)."""
@@ -118,11 +119,16 @@ class Tallier:
         self.by_state = dict(_features_by_state(model, columns))
         """One-hot features need no matrix: their figures follow from the weights of their column's states."""
         self.computed = [place for place in range(len(model.features)) if place not in self.by_state]
+        self.own_features = _own_features(model)
+        mixed = [model.input_names[at] for at in number_places(model) if model.input_names[at] not in self.own_features]
+        prepared = prepared_values(model.steps, [each.expression for each in model.features]) if mixed else {}
+        self.unmixed = {name: prepared[name] for name in mixed if name in prepared}
+        """Columns that only feed mixtures, such as components, are measured as they stand just before those."""
         self._markers = missing_markers(model.steps)
         self._engine = self._feature_engine = Engine(model, threads=1)
-        if self.computed and self.by_state:
-            features = [model.features[place] for place in self.computed]
-            self._feature_engine = Engine(Model(model.inputs, features, model.centers[:1, self.computed]), threads=1)
+        if self.unmixed or (self.computed and self.by_state):
+            features = [*(model.features[place] for place in self.computed), *starmap(Feature, self.unmixed.items())]
+            self._feature_engine = Engine(Model(model.inputs, features, np.zeros((1, len(features)))), threads=1)
 
     def __call__(self, block: Block) -> ClusterTally:
         return reduce(operator.add, (self._tally(part.values, part.weights) for part in self._chunks(block)))
@@ -154,7 +160,7 @@ class Tallier:
     def _tally(self, values: Floats, weights: Floats | None) -> ClusterTally:
         k = self.model.k
         positions, distances = self._engine.assign(values)
-        features = self._feature_engine.features(values) if self.computed else values[:, :0]
+        features = self._feature_engine.features(values) if self.computed or self.unmixed else values[:, :0]
         good = positions != BAD_ROW
         if not good.all():
             values, features, positions, distances = values[good], features[good], positions[good], distances[good]
@@ -195,6 +201,15 @@ class Tallier:
     def _rescue(self, values: Floats, positions: NDArray[np.int32]) -> Rescued:
         rows = np.flatnonzero(self.scarce.take(positions))
         return Rescued.of(values[rows], positions[rows], row_hashes(values[rows], self.seed))
+
+
+def _own_features(model: Model) -> dict[str, list[int]]:
+    """By column, the places of the features that come from it alone."""
+    behind, found = columns_by_step(model.steps, past_lengths=True), dict[str, list[int]]()
+    for place, feature in enumerate(model.features):
+        if len(columns := behind[feature.expression]) == 1:
+            found.setdefault(min(columns), []).append(place)
+    return found
 
 
 def _features_by_state(

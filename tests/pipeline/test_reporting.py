@@ -55,7 +55,8 @@ def test_the_handoff_of_a_given_file_converts_it_first(tmp_path, monkeypatch):
 def test_a_report_on_the_training_table_repeats_the_trainings_figures(tmp_path):
     run = train(PENGUINS, 3, weight="year", out=tmp_path, no_report=True)
     summary = report(tmp_path / "model.onnx", PENGUINS, tmp_path / "page.html")
-    assert summary.clusters == [replace(each, stability=None) for each in run.summary.clusters]
+    ours, theirs = ([replace(each, stability=None) for each in found.clusters] for found in (summary, run.summary))
+    assert ours == theirs
 
 
 def test_a_number_that_means_missing_is_a_gap_in_a_format_without_rules(tmp_path):

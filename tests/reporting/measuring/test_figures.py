@@ -184,8 +184,8 @@ def test_separation_and_descriptions():
     summary = summary_of(mixed_model(), rows)
     assert list(summary.separation.items()) == [("tier", 1), ("age", approx(400 / 401)), ("spend", 0)]
     assert [each.description for each in summary.clusters] == [
-        "mostly tier = basic, low age",
-        "mostly tier = gold, high age",
+        "age 21, against 41 overall; tier = basic in all rows, against 50% overall",
+        "age 61, against 41 overall; tier = gold in all rows, against 50% overall",
         "no rows",
     ]
 
