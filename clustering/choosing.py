@@ -52,7 +52,8 @@ def choose_k(searched: SearchSample, settings: Settings) -> KChoice:
     if asked.start > distinct:
         raise TooFewRowsError(asked.start, distinct)
     trials = [_trial(searched, k, settings) for k in asked if k <= distinct]
-    most = min(MOST_AUTO_K, distinct // _LEAST_GROUP_ROWS) if settings.k == "auto" else 0
+    rows = int(searched.weights.sum() / min(searched.weights.min(), 1.0))
+    most = min(MOST_AUTO_K, distinct, rows // _LEAST_GROUP_ROWS) if settings.k == "auto" else 0
     while _best(trials).k >= trials[-1].k - 1 and (further := range(trials[-1].k + 1, most + 1)[:_FURTHER]):
         trials += [_trial(searched, k, settings) for k in further]
     pick = _best(trials)

@@ -89,6 +89,7 @@ def _text(mark: str, given: Any) -> str:
 LIST = Form("A,B", parse_list, gather=with_commas)
 AMOUNT = Form("X", _amount, float)
 TEXT = Form("TEXT", _text)
+COLUMN = Form("COLUMN", _text)
 PYTHON_ONLY = Form(None)
 
 

@@ -1,16 +1,15 @@
 """Writes a model file again, in any format."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from ..exporters import serialize
 from ..model import (
     Model,
     NumberInput,
     UnsupportedModelError,
-    UsageError,
     check_output,
     format_for,
     option,
@@ -18,11 +17,10 @@ from ..model import (
     staged_file,
     user_path,
 )
-from ..model.graph import with_columns_renamed
 from ..model.options import LIST, Form, takes
-from ..scorers import Binder, ModelArgument, resolve_model
+from ..scorers import ModelArgument, resolve_model
 from ..tables import MISSING_NUMBERS
-from .labeling import CLUSTER_NAMES, Names, OnnxInput, layout_for, with_names
+from .labeling import CLUSTER_NAMES, Names, OnnxInput, layout_for, with_input_names, with_names
 from .options import OutputOptions
 
 
@@ -57,7 +55,7 @@ def convert(job: ConversionJob) -> Model:
 
     converted = given.model
     if job.columns is not None:
-        converted = _with_columns(converted, job.columns)
+        converted = with_input_names(converted, job.columns)
     if job.names is not None:
         converted = with_names(converted, job.names)
     if job.onnx_input is not None:
@@ -84,27 +82,3 @@ def _refuse_missing_words(model: Model) -> None:
                 f"the number column {column.name!r} takes {quoted(words)} for a gap, which only PMML can state. "
                 f"Write PMML, or take that rule out of the model and score with {option('missing', words[0])}"
             )
-
-
-def _with_columns(model: Model, columns: Sequence[str]) -> Model:
-    names = dict(zip(model.input_names, Binder(model.inputs, columns).wanted, strict=True))
-    if not all(names.values()):
-        raise UsageError(f"{option('columns')} has an empty name")
-    renamed = with_columns_renamed(model.steps, names)
-
-    def by_new_name(by_column: Mapping[str, Any]) -> dict[str, Any]:
-        return {names.get(old, old): each for old, each in by_column.items()}
-
-    if training := model.training:
-        by_column = {part: by_new_name(getattr(training, part)) for part in ("baselines", "limits", "centers")}
-        training = replace(training, **by_column)
-    return replace(
-        model,
-        inputs=[replace(column, name=names[column.name]) for column in model.inputs],
-        features=[
-            replace(feature, name=names.get(feature.name, feature.name), expression=renamed[feature.expression])
-            for feature in model.features
-        ],
-        layout="columns" if model.layout == "positional" else model.layout,
-        training=training,
-    )

@@ -16,7 +16,16 @@ from ..model import DataError, Input, Model, TextInput, option
 from ..reporting import CategoryStates, ReportOptions, Summary, figures
 from ..scorers import Binder, first_error
 from ..tables import Batch, category_text, unnamed
-from .preparation import PreparationOptions, choose_inputs, empty_rows, find_columns, profile_table, range_problems
+from .preparation import (
+    Known,
+    PreparationOptions,
+    choose_inputs,
+    empty_rows,
+    find_column,
+    find_columns,
+    profile_table,
+    range_problems,
+)
 
 _EXAMPLES = 5
 Assign = Callable[[Batch], Block]
@@ -35,12 +44,15 @@ class Describer:
     def of(cls, source: TableSource[Batch], options: ReportOptions, default_gaps: bool) -> "Describer | None":
         if not (options.describe or options.examples):
             return None
-        examples = options.examples and find_columns("examples", [options.examples], source.columns)[0]
+        examples = options.examples and find_column("examples", options.examples, source.columns)
         if not options.describe:
             return cls(source, [], examples)
         wanted = PreparationOptions(columns=find_columns("describe", options.describe, source.columns))
+        known = Known(default_gaps=default_gaps)
         try:
-            chosen = choose_inputs(profile_table(source, wanted, ()), wanted, source.name, default_gaps)
+            chosen = choose_inputs(
+                profile_table(source, wanted, ()), wanted, wanted.asked_for, source.name, default_gaps
+            )
         except DataError as error:
             raise error.within(option("describe")) from None
         return cls(source, chosen.inputs, examples)

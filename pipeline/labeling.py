@@ -1,18 +1,24 @@
-"""What `train` and `convert` share: names for the clusters, and the form of the ONNX input."""
+"""What jobs may change about a model's labels: its clusters' and columns' names, and the form of the ONNX input."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 from ..model import Input, Layout, Model, TextInput, UsageError, option, quoted
+from ..model.graph import with_columns_renamed
 from ..model.options import Form, parse_list, with_commas
 from ..reporting import listed
+from ..scorers import Binder
 
 Names = Sequence[str] | Mapping[Any, str]
+BY_COLUMN = ("categorical", "log", "column_weight", "ordinal")
+"""The recorded settings that say how single columns were prepared."""
 OnnxInput = Literal["columns", "matrix"]
 
 
 def _parse_names(mark: str, given: Any) -> Names:
+    if isinstance(given, set | frozenset):
+        raise UsageError(f"{mark} needs an order, which a set lacks. Pass a list, or a mapping from id to name")
     return {str(id): str(name) for id, name in given.items()} if isinstance(given, Mapping) else parse_list(mark, given)
 
 
@@ -48,3 +54,33 @@ def layout_for(form: OnnxInput, inputs: Sequence[Input], positional: bool) -> La
     if form == "matrix" and (texts := [each.name for each in inputs if isinstance(each, TextInput)]):
         raise UsageError(f"{option('onnx_input', 'matrix')} takes only numbers, and text comes in {quoted(texts)}")
     return "positional" if positional and form == "matrix" else form
+
+
+def with_input_names(model: Model, columns: Sequence[str]) -> Model:
+    names = dict(zip(model.input_names, Binder(model.inputs, columns).wanted, strict=True))
+    if not all(names.values()):
+        raise UsageError(f"{option('columns')} has an empty name")
+    renamed = with_columns_renamed(model.steps, names)
+
+    def by_new_name(by_column: Mapping[str, Any]) -> dict[str, Any]:
+        return {names.get(old, old): each for old, each in by_column.items()}
+
+    if training := model.training:
+        by_column = {part: by_new_name(getattr(training, part)) for part in ("baselines", "limits", "centers")}
+        settings = dict(training.settings)
+        for name in settings.keys() & {"columns", *BY_COLUMN}:
+            given = settings[name]
+            settings[name] = (
+                by_new_name(given) if isinstance(given, dict) else given and [names.get(old, old) for old in given]
+            )
+        training = replace(training, settings=settings, **by_column)
+    return replace(
+        model,
+        inputs=[replace(column, name=names[column.name]) for column in model.inputs],
+        features=[
+            replace(feature, name=names.get(feature.name, feature.name), expression=renamed[feature.expression])
+            for feature in model.features
+        ],
+        layout="columns" if model.layout == "positional" else model.layout,
+        training=training,
+    )

@@ -12,14 +12,13 @@ if TYPE_CHECKING:
         center_distances,
         centers_in_units,
         feature_engine,
-        figures,
         summarize,
         weight_factors,
     )
     from .options import ReportOptions
     from .page import REPORT_FILE, render_report
     from .readable import feature_notes, formulas, input_kind, measure_text, rule_texts
-    from .records import Cluster, Group, Match
+    from .records import Cluster, Group, Match, figures
     from .summary import SUMMARY_FILE, Summary
 else:
     __all__, __getattr__, __dir__ = public_names(__name__)

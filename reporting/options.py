@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from ..model.options import LIST, Form, Options, whole_number
+from ..model.options import COLUMN, LIST, Options, whole_number
 
 DEFAULT_SPLITS = 5
 
@@ -17,5 +17,5 @@ class ReportOptions(Options):
     """Keep sampled rows out of the report."""
     describe: Annotated[Sequence[str], LIST] = ()
     """Profile the clusters by these columns, such as churn or revenue, without clustering on them."""
-    examples: Annotated[str | None, Form("COLUMN")] = None
+    examples: Annotated[str | None, COLUMN] = None
     """Show this column for the few rows nearest each center. That reveals those rows."""

@@ -148,3 +148,10 @@ class Points:
     positions: NDArray[np.int32]
     weights: NDArray[np.float64]
     """How much of the table each stands for."""
+
+
+def figures(values: NDArray[np.float64]) -> list[float | None]:
+    """Plain floats, with None for what is not finite."""
+    plain = values.astype(object)
+    plain[~np.isfinite(values)] = None
+    return plain.tolist()

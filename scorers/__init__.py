@@ -7,6 +7,7 @@ from ..model import public_names
 if TYPE_CHECKING:
     from . import readers, runtimes
     from .binding import Binder, Bound
+    from .blame import all_problems
     from .outputs import ScoreOptions
     from .problems import Locate, Problem, first_error, problems_of, row_in_memory
     from .readers import from_sklearn as from_sklearn

@@ -22,6 +22,11 @@ MISSING_NUMBERS = frozenset({"", "na", "n/a", "nan", "null", "none", "?", "#n/a"
 _DAYS = r"(?-u)^(?<days>-?\d+(?:\.\d+)?) days?(?:,? \+?(?<h>\d\d?):(?<m>\d\d):(?<s>\d\d)(?:\.(?<ns>\d{1,9}))?)?$"
 """A duration as people, pandas and Python write it: `3 days`, or `3 days 04:00:00`."""
 
+_ISO_DAYS = (
+    r"(?-u)^(?<sign>-)?P(?:(?<days>\d+)D)?(?:T(?:(?<h>\d+)H)?(?:(?<m>\d+)M)?(?:(?<s>\d+)(?:\.(?<ns>\d{1,9}))?S)?)?$"
+)
+"""And as ISO 8601 and kferry's own text output do: `P3DT4H`."""
+
 _UNITS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _MOMENT = re.compile(
     r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9]{2}:[0-9]{2})(:[0-9]{2})?(\.[0-9]+)?(Z|[-+][0-9:]{5})?)?"
@@ -118,10 +123,11 @@ def _parse_text(text: pl.Series, notation: Notation, truths: bool) -> NDArray[np
 
 
 def _parse_words(text: pl.Series, truths: bool) -> NDArray[np.float64]:
-    parts = text.str.extract_groups(_DAYS).struct.unnest().with_columns(pl.col("ns").str.pad_end(9, "0"))
-    hours, minutes, seconds, nanoseconds = (as_floats(parts[name].fill_null("0")) for name in ("h", "m", "s", "ns"))
-    within_day = ((hours * 60 + minutes) * 60 + seconds) * 1e9 + nanoseconds
-    values = as_floats(parts["days"]) + within_day / _UNITS_A_DAY["ns"]
+    values = _days(text.str.extract_groups(_DAYS).struct.unnest())
+    if (iso := text.str.contains("^-?P.*[DHMS]$") & text.str.contains(_ISO_DAYS)).any():
+        parts = text.filter(iso).str.extract_groups(_ISO_DAYS).struct.unnest()
+        days = _days(parts.with_columns(pl.col("days").fill_null("0")))
+        values[iso.to_numpy()] = np.where(parts["sign"].is_null(), days, -days)
     for word, value in {"false": 0.0, "true": 1.0}.items() if truths else ():
         values[(text.str.to_lowercase() == word).to_numpy()] = value
     return np.where(np.isnan(values), INVALID, values)
@@ -138,6 +144,12 @@ def _parse_untidy(text: pl.Series, notation: Notation) -> NDArray[np.float64]:
         .then(digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
     )
     return text.to_frame("cell").select(number.fill_null(INVALID)).to_series().to_numpy()
+
+
+def _days(parts: pl.DataFrame) -> NDArray[np.float64]:
+    parts = parts.with_columns(pl.col("ns").str.pad_end(9, "0"))
+    hours, minutes, seconds, nanoseconds = (as_floats(parts[name].fill_null("0")) for name in ("h", "m", "s", "ns"))
+    return as_floats(parts["days"]) + (((hours * 60 + minutes) * 60 + seconds) * 1e9 + nanoseconds) / _UNITS_A_DAY["ns"]
 
 
 def category_text(series: pl.Series) -> pl.Series:
@@ -175,7 +187,7 @@ def value_text(value: Any) -> str | None:
             return str(int(value))
         return repr(float(str(value)))  # The shortest text in its own precision, so a float32 0.1 stays 0.1.
     if isinstance(value, timedelta):
-        rest = value - timedelta(value.days)
+        rest = timedelta(0, value.seconds, value.microseconds)
         return f"{value.days} days {rest}" if rest else f"{value.days} days"
     return str(value)
 

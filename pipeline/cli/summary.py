@@ -161,7 +161,7 @@ def _print_clusters(summary: Summary, most: int) -> None:
 def _print_described(clusters: Sequence[Cluster], population: Group) -> None:
     rows: dict[str, list[str]] = {}
     for name, overall in population.described.items():
-        values = cast(list[Any], [each.described[name] for each in (*clusters, population)])
+        values = [cast(Any, each.described[name]) for each in (*clusters, population)]
         if not isinstance(overall, dict):
             rows[name] = [number(value, overall) for value in values]
             continue

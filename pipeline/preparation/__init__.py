@@ -6,9 +6,9 @@ from ...model import public_names
 
 if TYPE_CHECKING:
     from .arrays import array_rows, as_array
-    from .choosing import choose_inputs, profile_table
+    from .choosing import Known, choose_inputs, profile_table
     from .features import Preparation, prepare, refuse_bad_rows
-    from .options import PreparationOptions, find_columns, is_pattern
+    from .options import PreparationOptions, find_column, find_columns, is_pattern
     from .rows import RawPart, TrainingRows, empty_rows
     from .tables import table_rows
     from .validity import range_problems, row_weights

@@ -9,8 +9,9 @@ import polars as pl
 
 from ...clustering.datasets import Block, MemoryDataset, array_dataset
 from ...engine import Floats
-from ...model import DataError, Input, NumberInput, TextInput, UsageError, option, positional_names
+from ...model import DataError, Input, NumberInput, NumberRules, TextInput, UsageError, option, positional_names
 from ...scorers import first_error, row_in_memory
+from ...tables import Notation
 from .options import PreparationOptions
 from .rows import TrainingRows, empty_row_warnings, without_empty_rows
 from .validity import are_in_range, check_weights, range_problems
@@ -35,7 +36,11 @@ def as_array(data: Any) -> Floats | None:
 
 
 def array_rows(
-    values: Floats, options: PreparationOptions, threads: int, inputs: Sequence[Input] | None = None
+    values: Floats,
+    options: PreparationOptions,
+    threads: int,
+    inputs: Sequence[Input] | None = None,
+    missing: Sequence[str] = (),
 ) -> TrainingRows:
     """`inputs` are those of an older model whose features are kept."""
     names = positional_names(values.shape[1])
@@ -45,13 +50,17 @@ def array_rows(
                 f"{option(keyword)} needs named columns, and an array has none. Slice the array, or pass a table"
             )
     options = options.for_columns(names)
+    codes = Notation(missing=tuple(missing)).missing_codes
+    if codes.size:
+        values = np.where(np.isin(values, codes), np.nan, values)
+    rules = NumberRules(missing_values=tuple(sorted(codes.tolist())))
     _check_values(values, names, options.log)
     whole = _ArrayPart(values, None if options.weight is None else _checked_weights(options.weight, len(values)))
     kept = without_empty_rows(whole.block())
     if not len(kept.values):
         raise DataError("the array holds only gaps, so there is nothing to train on")
     return TrainingRows(
-        inputs=inputs or [NumberInput(name) for name in names],
+        inputs=inputs or [NumberInput(name, rules) for name in names],
         blocks=array_dataset(kept.values, kept.weights, threads),
         in_order=array_dataset(values, None, threads).map,
         warnings=empty_row_warnings(len(values) - len(kept.values)),

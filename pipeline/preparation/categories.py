@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...model import TextInput, boolean_aliases
@@ -10,7 +10,8 @@ from ...tables import moment_text, tidy
 from .profiles import Words
 
 _LEAST_ROWS, _LEAST_SHARE = 5, 0.01
-_REGION = re.compile("[A-Z]{2}|EMEA|APAC|APJ|LATAM|ANZ|MEA")
+_TRUTHS = {"true", "false", "yes", "no", "y", "n", "t", "f"}
+_CODE = re.compile("(?!(?:YES|NO|TRUE|FALSE|MALE|LOW|MED|HIGH|ON|OFF|GOOD|BAD|PASS|FAIL)$)[A-Z]{2,5}")
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(?:\.0+)?")
 
 
@@ -26,7 +27,7 @@ class CategoryCounts:
     def common(self, rows: int) -> list[str]:
         """All but those that so few of the table's `rows` hold that they could point at a person."""
         least = min(_LEAST_ROWS, _LEAST_SHARE * rows)
-        return [each for each in self.shares if self.rows[each] >= least or each in ("true", "false")]
+        return [each for each in self.shares if self.rows[each] >= least or each.lower() in _TRUTHS]
 
     def as_input(self, name: str, kept: Sequence[str], ordered: bool = False) -> TextInput:
         """Unless they are `ordered`, the categories take an order that does not change when their counts do."""
@@ -38,12 +39,12 @@ class CategoryCounts:
         return sum(list(self.shares.values())[:most])
 
 
-def categories_of(words: Words, missing: Container[str], na_may_be_code: bool) -> CategoryCounts | None:
+def categories_of(words: Words, missing: Container[str], na_is_code: bool | None) -> CategoryCounts | None:
     """None if there were too many spellings to count."""
     if words.rows is None:
         return None
     tidied = {spelling: text for spelling in words.rows if (text := tidy(spelling)) and text not in missing}
-    if na_may_be_code and "NA" in words.rows and _are_codes(set(tidied.values())):
+    if "NA" in words.rows and (_are_codes(words.rows, tidied) if na_is_code is None else na_is_code):
         tidied["NA"] = "NA"
     standard = _standard_spellings(set(tidied.values()))
     meanings = standard | {spelling: standard.get(text, text) for spelling, text in tidied.items()}
@@ -80,10 +81,10 @@ def _usual_moments(moment: str) -> list[str]:
     return [moment.replace(" ", "T")] if " " in moment else [f"{moment} 00:00:00", f"{moment}T00:00:00"]
 
 
-def _are_codes(texts: Collection[str]) -> bool:
-    """Whether they are capital-letter codes such as EU and AS, among which NA is North America or Namibia."""
-    capitals = all(re.fullmatch("[A-Z]{2,5}", text) for text in texts) and "YES" not in texts
-    return capitals and 2 * sum(bool(_REGION.fullmatch(text)) for text in texts) >= len(texts) > 0
+def _are_codes(rows: Counter[str], tidied: Mapping[str, str]) -> bool:
+    """Whether most rows hold capital-letter codes such as EU and AS, among which NA is North America or Namibia."""
+    codes = sum(rows[spelling] for spelling, text in tidied.items() if _CODE.fullmatch(text))
+    return codes > 0.75 * sum(rows[spelling] for spelling in tidied)
 
 
 def _natural_order(category: str) -> tuple[int, str]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ...clustering.datasets import TableSource
-from ...model import DataError, Input, NumberInput, NumberRules, for_shell, option, quoted
-from ...tables import Batch, name_key
+from ...model import DataError, Input, NumberInput, NumberRules, TextInput, for_shell, option, quoted
+from ...tables import Batch, name_key, tidy
 from . import selection
 from .categories import CategoryCounts, categories_of
 from .options import PreparationOptions
@@ -20,28 +21,67 @@ MOST_SPELLINGS_ASKED = 200_000
 
 
 @dataclass(frozen=True)
+class Known:
+    """What is settled about a table's columns, other than by the options."""
+
+    older: Sequence[Input] = ()
+    """An older model's inputs. Text stays text, and NA means what it meant there."""
+    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The order that a column's own type gives its values."""
+    default_gaps: bool = True
+    """Whether the user named no spelling of a gap."""
+
+    @cached_property
+    def texts(self) -> dict[str, TextInput]:
+        return {name_key(each.name): each for each in self.older if isinstance(each, TextInput)}
+
+    def na_is_code(self, column: str) -> bool | None:
+        """None leaves it to the column's other values."""
+        if not self.default_gaps:
+            return False
+        return "NA" in older.categories if (older := self.texts.get(name_key(column))) else None
+
+
+@dataclass(frozen=True)
 class ChosenInputs:
     inputs: Sequence[Input]
     shares: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)
     warnings: Sequence[str] = ()
+    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
-def choose_inputs(profile: TableProfile, options: PreparationOptions, table: str, default_gaps: bool) -> ChosenInputs:
-    columns = {name: _judge(name, column, profile, options, default_gaps) for name, column in profile.columns.items()}
-    kept = _kept(columns, options, table)
+def choose_inputs(
+    profile: TableProfile, options: PreparationOptions, asked: Container[str], table: str, known: Known
+) -> ChosenInputs:
+    columns = {name: _judge(name, column, profile, options, known) for name, column in profile.columns.items()}
+    columns |= _constant_beside_the_others(columns, profile)
+    kept = _kept(columns, asked, table)
     reasons = {name: column.fault for name, column in columns.items() if name not in kept and column.fault}
     reasons |= dict.fromkeys(options.exclude, for_shell(f"named in {option('exclude')}"))
     texts = {name: categories for name in kept if (categories := columns[name].categories)}
     # A code such as -999 goes into the model, or scoring would take it for a measurement.
     rules = NumberRules(missing_values=tuple(sorted(profile.missing_codes)))
     inputs: dict[str, Input] = {name: NumberInput(name, rules) for name in kept}
-    warnings, most = [], options.max_categories
+    warnings, orders, most = [], {}, options.max_categories
     for name, categories in texts.items():
-        if name in options.orders:
-            inputs[name] = categories.as_input(name, options.orders[name], ordered=True)
-            continue
         usable = list(categories.shares) if name in options.categorical else categories.common(profile.rows)
+        if "NA" in usable and "NA" in profile.missing and known.na_is_code(name) is None and name not in options.orders:
+            warnings.append(
+                f"column {name!r} holds capital-letter codes, so NA is taken for one of them. "
+                f"If it stands for a gap, pass {option('missing', 'NA')}"
+            )
+        declared = [
+            each for each in map(tidy, known.orders.get(name, ())) if each in usable and name not in options.categorical
+        ]
+        if len(order := options.orders.get(name, declared)) > 1:
+            if unlisted := [each for each in usable if each not in order]:
+                raise DataError(
+                    f"{table}: column {name!r} has {quoted(unlisted)}, with no place in its order. "
+                    f"Add that to {option('ordinal')} or {option('missing')}"
+                )
+            inputs[name], orders[name] = categories.as_input(name, order, ordered=True), order
+            continue
         inputs[name] = categories.as_input(name, usable[:most])
         if len(usable) > most:
             warnings.append(
@@ -49,10 +89,12 @@ def choose_inputs(profile: TableProfile, options: PreparationOptions, table: str
                 f"unseen, which is {1 - categories.coverage(most):.1%} of its values. "
                 f"{option('max_categories')} keeps more"
             )
-    return ChosenInputs(list(inputs.values()), {name: each.shares for name, each in texts.items()}, reasons, warnings)
+    return ChosenInputs(
+        list(inputs.values()), {name: each.shares for name, each in texts.items()}, reasons, warnings, orders
+    )
 
 
-def profile_table(source: TableSource[Batch], options: PreparationOptions, older_texts: Container[str]) -> TableProfile:
+def profile_table(source: TableSource[Batch], options: PreparationOptions, known: Known) -> TableProfile:
     def count(limits: dict[str, int], categorical: Iterable[str]) -> TableProfile:
         job = Profiler(limits, frozenset(categorical), options.weight_column)
         return source.narrowed(options.with_weight(limits)).reduce(job)
@@ -60,7 +102,7 @@ def profile_table(source: TableSource[Batch], options: PreparationOptions, older
     asked, passed_over = options.asked_for, {*options.exclude, options.weight_column}
     names = [name for name in options.columns or source.columns if name not in passed_over]
     limits = {name: MOST_SPELLINGS_ASKED if name in asked else MOST_SPELLINGS for name in names}
-    as_text = [name for name in names if name_key(name) in older_texts and name not in options.log]
+    as_text = [name for name in names if name_key(name) in known.texts and name not in options.log]
     profile = count(limits, [*options.categorical, *options.orders, *as_text])
     # Numbers are not counted by value. Where some turn out to be categories, such as 1, 2, A and B, look again.
     mixed = {
@@ -90,12 +132,10 @@ class _Suitability:
 
 
 def _judge(
-    name: str, column: ColumnProfile, table: TableProfile, options: PreparationOptions, default_gaps: bool
+    name: str, column: ColumnProfile, table: TableProfile, options: PreparationOptions, known: Known
 ) -> _Suitability:
-    categorical, empty = (
-        name in options.categorical or name in options.orders,
-        _Suitability("empty", obstacle="has no values"),
-    )
+    categorical = name in options.categorical or name in options.orders
+    empty = _Suitability("empty", obstacle="has no values")
     if "nested" in column.declared:
         return _Suitability("nested or binary values", obstacle="holds nested or binary values")
     if "date" not in column.declared and selection.holds_numbers(column, table.missing):
@@ -104,7 +144,9 @@ def _judge(
             return _Suitability(None if fault == selection.CONSTANT else fault)
         return _Suitability(fault) if column.numbers.count else empty
 
-    categories = categories_of(column.words, table.missing.difference(options.orders.get(name, ())), default_gaps)
+    categories = categories_of(
+        column.words, table.missing.difference(options.orders.get(name, ())), known.na_is_code(name)
+    )
     if not categorical and selection.holds_dates(column, categories):
         return _Suitability(
             selection.DATES, obstacle=f"holds dates or times. Make numbers of them, or use {option('categorical')}"
@@ -127,8 +169,19 @@ def _judge(
     return _Suitability(fault, categories)
 
 
-def _kept(columns: dict[str, _Suitability], options: PreparationOptions, table: str) -> list[str]:
-    asked = options.asked_for
+def _constant_beside_the_others(columns: Mapping[str, _Suitability], table: TableProfile) -> dict[str, _Suitability]:
+    """One category and gaps is a flag, unless the gaps are only in rows such as a footer, where the rest has none."""
+    present = {
+        name: each.categories.rows.total() if each.categories else table.columns[name].numbers.count
+        for name, each in columns.items()
+        if each.fault is None
+    }
+    single = [name for name in present if (found := columns[name].categories) and len(found.rows) == 1]
+    most = max((count for name, count in present.items() if name not in single), default=0)
+    return {name: replace(columns[name], fault=selection.CONSTANT) for name in single if present[name] == most}
+
+
+def _kept(columns: dict[str, _Suitability], asked: Container[str], table: str) -> list[str]:
     kept = [name for name, column in columns.items() if name in asked or column.fault is None]
     for name in kept:
         if obstacle := columns[name].obstacle:

@@ -10,23 +10,13 @@ import numpy as np
 from ...clustering import Sampler, usual_size
 from ...clustering.datasets import Block
 from ...engine import BAD_ROW, LARGEST, Engine
-from ...model import (
-    ColumnLimits,
-    DataError,
-    Feature,
-    Input,
-    Model,
-    NumberInput,
-    RowError,
-    Taming,
-    TextInput,
-    option,
-    taming_of,
-)
+from ...model import ColumnLimits, DataError, Feature, Input, Model, NumberInput, Taming, TextInput, option, taming_of
 from ...model.expressions import MISSING, Constant, fill_missing
 from ...model.formulas import unit_length
 from ...model.graph import columns_by_step
 from ...reporting import counted, number, percent
+from ...scorers import Bound, all_problems, first_error
+from ...scorers.runtimes import raw_rows
 from ...tables import value_text
 from .components import principal_components
 from .limits import column_limits
@@ -34,6 +24,7 @@ from .options import PreparationOptions, Scaling
 from .rows import RawPart, TrainingRows, empty_rows
 from .statistics import NumberColumn, describe_numbers, feature_engine
 
+_MOSTLY_PRESENT = 0.8
 _SCALINGS = {
     "auto": "z-scored",
     "zscore": "z-scored",
@@ -53,6 +44,8 @@ class Preparation:
     descriptions: Mapping[str, str]
     """What each column got, in words."""
     limits: Mapping[str, ColumnLimits] = field(default_factory=dict)
+    usual_moments: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """For a column with wild values, the mean and deviation without them, which is what a later batch should have."""
 
     def engine(self) -> Engine:
         return feature_engine(self.inputs, [feature.expression for feature in self.features])
@@ -102,23 +95,17 @@ def prepare(rows: TrainingRows, sampler: Sampler, *, cosine: bool, older: Model 
     if cosine:
         unit = unit_length([feature.expression for feature in features])
         features = [replace(feature, expression=each) for feature, each in zip(features, unit, strict=True)]
+    wild = [each for each in numbers.values() if each.has_wild_values]
     preparation = Preparation(
         inputs,
         features,
-        [*rows.warnings, *_dominance_warnings(columns, options.scale)],
+        [*rows.warnings, *map(_wild_value_warning, wild), *_dominance_warnings(columns, options.scale)],
         {column.input.name: ", ".join([*column.steps, *last_steps]) for column in columns},
         {name: each for name, (each, _) in limits.items()},
+        {each.input.name: each.shape.usual_moments for each in wild if each.shape},
     )
     if cosine:
-        cause = (
-            ""
-            if options.scale == "none"
-            else f" once its gaps are filled and {option('scale', options.scale)} is applied"
-        )
-        remedy = f"Remove the row, or choose another {option('distance')}" + f" or {option('scale')}" * bool(cause)
-        refuse_bad_rows(
-            rows, preparation, f"the row is all zeros{cause}, so it has no direction for the cosine distance. {remedy}"
-        )
+        refuse_bad_rows(rows, preparation, f"choose another {option('distance')} or {option('scale')}")
     return preparation
 
 
@@ -135,14 +122,18 @@ def _one_hot(column: TextInput, rows: TrainingRows, weight: float) -> _Prepared:
     features = [Feature(f"{column.name}={each}", column.indicator(each) * weight) for each in column.categories]
     variance = weight * weight * math.fsum(shares[each] * (1 - shares[each]) for each in column.categories)
     steps = [f"one-hot coded in {len(features):,} {'category' if len(features) == 1 else 'categories'}"]
-    if rare := len(shares) - len(features):
-        steps.append(f"with {counted(rare, 'rare value')} counted as unseen")
-    return _Prepared(column, features, weight, variance, steps)
+    return _Prepared(column, features, weight, variance, [*steps, *_rare_steps(column, rows)])
+
+
+def _rare_steps(column: TextInput, rows: TrainingRows) -> list[str]:
+    rare = len(set(rows.shares[column.name]).difference(column.categories))
+    return [f"with {counted(rare, 'rare value')} counted as unseen"] * bool(rare)
 
 
 def _ranked(column: TextInput, rows: TrainingRows, weight: float) -> _Prepared:
     """Ranks are evenly spaced, and scaled as a number column would be. A gap or an unseen value takes the mean."""
     shares = np.array([rows.shares[column.name].get(each, 0.0) for each in column.categories])
+    shares /= shares.sum()
     ranks, scale = np.arange(len(shares), dtype=np.float64), rows.options.scale
     mean = float((ranks * shares).sum())
     std = math.sqrt((np.square(ranks - mean) * shares).sum())
@@ -153,7 +144,11 @@ def _ranked(column: TextInput, rows: TrainingRows, weight: float) -> _Prepared:
     if scale == "auto":  # Or a rare level would stand out as a rare flag does.
         unit = max(unit, 1 / math.sqrt(2))
     value = column.lookup(dict(zip(column.categories, ranks.tolist(), strict=True)), mean, mean)
-    steps = [f"ranked from {column.categories[0]!r} to {column.categories[-1]!r}", _SCALINGS[scale]]
+    steps = [
+        f"ranked from {column.categories[0]!r} to {column.categories[-1]!r}",
+        _SCALINGS[scale],
+        *_rare_steps(column, rows),
+    ]
     feature = Feature(column.name, (value - origin) / unit * weight)
     return _Prepared(column, [feature], ranks[-1] / unit * weight, (std / unit * weight) ** 2, steps)
 
@@ -171,7 +166,11 @@ def _two_valued(column: NumberColumn, weight: float) -> _Prepared:
 
 def _scaled(column: NumberColumn, options: PreparationOptions, weight: float, capped: int) -> _Prepared:
     name, shape, (origin, unit) = column.input.name, column.shape, _origin_and_unit(column, options.scale)
-    unit = (shape and shape.unit) or unit
+    if shape and shape.unit:
+        unit = shape.unit
+    elif options.scale == "auto" and column.present:
+        # Filled gaps shrink the deviation, which would make outliers of the few rows that have a value.
+        unit /= math.sqrt(min(column.present / _MOSTLY_PRESENT, 1.0))
     low, high = ((each - origin) / unit * weight for each in (column.low, column.high))
     if max(-low, high) >= LARGEST:
         remedy = f"Use {option('scale', 'auto')}, or less {option('column_weight')}"
@@ -224,6 +223,14 @@ def _named_apart(features: Sequence[Feature]) -> list[Feature]:
     return list(named.values())
 
 
+def _wild_value_warning(column: NumberColumn) -> str:
+    return (
+        f"column {column.input.name!r} has a few values far outside the rest. "
+        "They are capped, so they take no cluster, "
+        "but they do count in the means that are shown. Scoring this table flags their rows as far"
+    )
+
+
 def _dominance_warnings(columns: Sequence[_Prepared], scale: Scaling) -> Iterator[str]:
     varying = [column for column in columns if column.variance > 0]
     if len(varying) < 2:
@@ -232,7 +239,7 @@ def _dominance_warnings(columns: Sequence[_Prepared], scale: Scaling) -> Iterato
     share = 1 / math.fsum(column.variance / largest.variance for column in varying)
     if share > (0.9 if len(varying) < 4 else 0.75):
         remedy = (
-            "column_weight"
+            option("column_weight")
             if scale in ("auto", "zscore")
             else f"{option('scale', 'auto')}, {option('log')} or {option('column_weight')}"
         )
@@ -242,16 +249,17 @@ def _dominance_warnings(columns: Sequence[_Prepared], scale: Scaling) -> Iterato
         )
 
 
-def refuse_bad_rows(rows: TrainingRows, preparation: Preparation, problem: str) -> None:
-    """Stop at the first row that has no features, with its place."""
+def refuse_bad_rows(rows: TrainingRows, preparation: Preparation, other_remedy: str) -> None:
+    """Stop at the first row that has no features, with its place and its cause."""
     if rows.blocks.reduce(partial(_count_bad_rows, engine := preparation.engine())):
-        rows.scan(partial(_raise_for_bad_row, engine, problem))
+        rows.scan(partial(_raise_for_bad_row, engine, other_remedy))
 
 
-def _raise_for_bad_row(engine: Engine, problem: str, part: RawPart) -> int:
+def _raise_for_bad_row(engine: Engine, other_remedy: str, part: RawPart) -> int:
     values = part.block().values
-    if (bad := np.flatnonzero((engine.positions(values) == BAD_ROW) & ~empty_rows(values))).size:
-        raise RowError(f"{part.locate(int(bad[0]))}: {problem}")
+    if (bad := (engine.positions(values) == BAD_ROW) & ~empty_rows(values)).any():
+        bound = Bound(list(values.T), raw_rows(engine.model, values.T).get_columns())
+        raise first_error(all_problems(engine.model, bound, bad, limit=1), part.locate, other_remedy)
     return 0
 
 

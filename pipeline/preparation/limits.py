@@ -13,9 +13,7 @@ from ...model import ColumnLimits, Taming
 from .rows import TrainingRows
 from .statistics import NumberColumn
 
-_MARGIN = 1.25
-_WILD = 10.0
-"""A training value this many times farther out than the bulk's edge does not widen the limits."""
+_MARGIN = 0.25
 
 
 def column_limits(rows: TrainingRows, columns: Sequence[NumberColumn]) -> dict[str, tuple[ColumnLimits, int]]:
@@ -46,16 +44,14 @@ def _count_capped(caps: Mapping[int, Taming], block: Block) -> NDArray[np.int64]
 
 
 def _far_limits(column: NumberColumn) -> tuple[float, float]:
-    """A margin past the training range. They are rounded outward, so that they give away no row's value."""
-    low, high = column.raw_range
-    middle, width = (low + high) / 2, high - low
-    if shape := column.shape:
-        middle, width = shape.median, max(shape.bulk[1] - shape.bulk[0], 3 * (shape.unit or 0.0))
-    below, above = (min(side, _WILD * width) for side in (middle - low, high - middle))
-    # Both sides get the margin of the longer one, since a column with a floor may well step a little below it.
-    margin = (_MARGIN - 1) * max(below, above)
-    digits = 2 + max(math.ceil(math.log10(abs(middle) / margin)), 0) if margin and middle else 2
-    return (
-        float(Context(digits, ROUND_FLOOR).create_decimal(middle - below - margin)),
-        float(Context(digits, ROUND_CEILING).create_decimal(middle + above + margin)),
-    )
+    """A margin past the training values that are not wild. They are rounded outward, so they give away no row's value."""
+    low, high = column.shape.usual_range if column.shape else column.raw_range
+    middle = column.shape.median if column.shape else (low + high) / 2
+    # A column that piles up on its floor may well step a little below it.
+    least = 0.1 * (column.shape.usual_moments[1] if column.shape else 0.0)
+    limits = []
+    for edge, sign, rounding in ((low, -1, ROUND_FLOOR), (high, 1, ROUND_CEILING)):
+        margin = max(_MARGIN * abs(edge - middle), least)
+        digits = 2 + max(math.ceil(math.log10(abs(edge) / margin)) - 1, 0) if margin and edge else 17
+        limits.append(float(Context(digits, rounding).create_decimal(edge + sign * margin)))
+    return limits[0], limits[1]

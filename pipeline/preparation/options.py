@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import combinations
 from numbers import Real
@@ -34,14 +34,18 @@ def _column_weights(mark: str, given: Any) -> dict[str, float]:
 
 def _orders(mark: str, given: Any) -> dict[str, tuple[str, ...]]:
     if not isinstance(given, Mapping):
-        pairs = (str(item).partition("=") for item in ([given] if isinstance(given, str) else given))
-        given = {name: values for name, _, values in pairs}
+        items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+        given = {name: values for name, _, values in (str(item).partition("=") for item in items)}
+        if len(given) < len(items):
+            raise UsageError(f"{mark} names a column twice")
     orders = {}
     for name, values in given.items():
         texts = values if isinstance(values, str) or not isinstance(values, Iterable) else map(value_text, values)
         levels = orders[str(name)] = tuple(map(tidy, parse_list(mark, texts)))
-        if not (len(set(levels)) == len(levels) > 1 and all(levels)):
-            raise UsageError(f"{mark} needs two or more different values for {name!r}, as in size=small,medium,large")
+        if isinstance(values, Set) or not (len(set(levels)) == len(levels) > 1 and all(levels)):
+            raise UsageError(
+                f"{mark} needs two or more different values for {name!r}, in order, as in size=small,medium,large"
+            )
     return orders
 
 
@@ -64,6 +68,13 @@ def is_pattern(name: str) -> bool:
 def find_columns(keyword: str, names: Iterable[str], available: Sequence[str]) -> list[str]:
     """The table's columns that the names and patterns of an option stand for."""
     return list(_find(keyword, names, available, ()))
+
+
+def find_column(keyword: str, name: str, available: Sequence[str]) -> str:
+    try:
+        return match_columns([name], available)[0]
+    except DataError as error:
+        raise error.within(option(keyword)) from None
 
 
 def _find(
@@ -162,6 +173,15 @@ class PreparationOptions(Options):
         weight = () if self.weight_column is None else (self.weight_column,)
         return {"columns": self.columns or (), "exclude": self.exclude, "weight": weight, **self._treatments}
 
+    def restricted_to(self, kept: Container[str]) -> "PreparationOptions":
+        """Without the columns that a pattern matched, and that were then left out."""
+        return replace(
+            self,
+            columns=self.columns and [name for name in self.columns if name in kept],
+            log=[name for name in self.log if name in kept],
+            column_weight={name: each for name, each in self.column_weights.items() if name in kept},
+        )
+
     def with_weight(self, columns: Iterable[str]) -> list[str]:
         """What a pass over `columns` has to read."""
         return [*columns, *self.named_columns["weight"]]
@@ -172,7 +192,7 @@ class PreparationOptions(Options):
         def each_found(keyword: str, passed_over: Container[str | None] = ()) -> dict[str, str]:
             return _find(keyword, self.named_columns[keyword], available, passed_over)
 
-        weight = next(iter(each_found("weight")), None)
+        weight = self.weight_column and find_column("weight", self.weight_column, available)
         exclude = each_found("exclude")
         unused = {*exclude, weight}
         if columns := self.columns and tuple(each_found("columns", unused)):

@@ -7,7 +7,7 @@ how they are cut into batches.
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -40,6 +40,8 @@ class Numbers:
     """Whether any is written as only a code is: like 02134, or with over 15 digits. Kept only while `whole`."""
     sketch: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))
     """The smallest hashes, with their repeats: a fair sample of the distinct values. Kept only while `whole`."""
+    spelled_days: bool = False
+    """Whether any is written like `30 days`."""
 
     def __add__(self, other: "Numbers") -> "Numbers":
         return Numbers(
@@ -49,6 +51,7 @@ class Numbers:
             self.whole and other.whole,
             self.coded or other.coded,
             np.sort(np.concatenate([self.sketch, other.sketch]))[:_SKETCH_SIZE],
+            self.spelled_days or other.spelled_days,
         )
 
     @property
@@ -182,7 +185,8 @@ class Profiler:
         found = np.isfinite(values)
         others = np.flatnonzero(~found)
         words = _words(text.gather(others), None if weights is None else weights[others], limit)
-        return ColumnProfile(declared, _numbers(values[found], text), words)
+        days = bool(found.any() and (text.str.contains(" day", literal=True).fill_null(False).to_numpy() & found).any())
+        return ColumnProfile(declared, replace(_numbers(values[found], text), spelled_days=days), words)
 
 
 def _declared_kind(dtype: pl.DataType) -> DeclaredKind | None:
@@ -200,7 +204,7 @@ def _numbers_among(text: pl.Series, notation: Notation) -> NDArray[np.float64]:
     if not text.head(3).str.contains(_NEVER_IN_A_NUMBER).all():
         return parse_numbers(text, notation, truths=False)
     # The same result, but sooner for a column of words: failing to parse is slow.
-    possible = (~text.str.contains(_NEVER_IN_A_NUMBER) | text.str.contains(" day", literal=True)).arg_true()
+    possible = (~text.str.contains(_NEVER_IN_A_NUMBER) | text.str.contains(" day|^-?P[0-9T]")).arg_true()
     values = np.full(len(text), np.nan)
     values[possible.to_numpy()] = parse_numbers(text.gather(possible), notation, truths=False)
     return values

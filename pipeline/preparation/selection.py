@@ -15,7 +15,7 @@ CONSTANT = "constant"
 DATES = "dates or times"
 
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
-_ID_PARTS = frozenset({"id", "uid", "uuid", "guid", "identifier", "zip", "zipcode", "postcode"})
+_ID_PARTS = frozenset({"id", "ids", "uid", "uuid", "guid", "identifier", "zip", "zipcode", "postcode"})
 _ID_NAME = re.compile(r"index|idx|row ?(names?|num|number)?|unnamed|index level|(postal|post) code")
 _THINGS = (
     "account|acct|booking|card|case|claim|client|contract|cust|customer|device|emp|employee|event|invoice|item|loan|"
@@ -23,7 +23,10 @@ _THINGS = (
     "transaction|user|visitor"
 )
 _THING_ID_NAME = re.compile(rf"(.* )?({_THINGS}) ?(id|no|nr|num|number|key|ref)")
-_POSSIBLE_ID_NAME = re.compile(r"(.* )?(no|nr|num|number|key|code|serial|ref|account|phone|tag)")
+_WORD_IN_ID = r".*(?:paid|bid|oid|acid|lipid|valid|grid|luid|quid|solid|humid|rapid|hybrid|covid)|.?aid|[klm]id"
+_POSSIBLE_ID_NAME = re.compile(
+    rf"(?:.* )?(?:no|nr|num|number|key|code|serial|ref|account|phone|tag|invoice|ticket|(?!(?:{_WORD_IN_ID})$)\w+id)"
+)
 _TIMESTAMP_PARTS = frozenset({"time", "timestamp", "ts", "epoch", "at", "seconds", "ms", "us", "ns"})
 _WITH_UNIT = re.compile(
     r"[-+]?[$€£¥] ?[-+]?[0-9][0-9.,]*|[-+]?[0-9][0-9.,]*(?: ?[%$€£¥]| [a-zA-Z°]{1,3}|[mck]?[mgl]|lbs?|ms|°[CF]?)"
@@ -42,6 +45,7 @@ _USUAL_CATEGORIES = 50
 _FREE_TEXT_SPACES = 3
 _FEW_LEVELS = 10
 """Up to this many different numbers may be the labels of groups, like sizes or `64 GB`. More are measurements."""
+_NEARLY_ALL = 0.8
 _FEW_STRAYS = 20
 
 
@@ -60,6 +64,8 @@ def holds_numbers(column: ColumnProfile, missing: frozenset[str]) -> bool:
     strays = _strays(words.rows, missing)
     if not (spellings := list(strays)):
         return True
+    if numbers.spelled_days:  # A few terms such as `30 days` and `on receipt` are categories.
+        return False
     # 1,5 is a number whose decimal mark is in doubt. The error for it names --decimal.
     doubtful = [spelling for spelling, marked in zip(spellings, _have_other_marks(spellings), strict=True) if marked]
     count = numbers.count + sum(strays.pop(spelling) for spelling in doubtful)
@@ -109,7 +115,8 @@ def fault_of_numbers(name: str, numbers: Numbers, rows: int) -> str | None:
         return CONSTANT
     if not numbers.whole:
         return None
-    distinct = numbers.look_distinct and numbers.count == rows
+    # A footer or a few nearly empty rows must not change what a column is.
+    distinct, rows = numbers.look_distinct and numbers.count >= _NEARLY_ALL * rows, numbers.count
     same_length = numbers.low >= 10_000 and len(f"{numbers.low:.0f}") == len(f"{numbers.high:.0f}")
     if _named_as_id(name, (distinct and rows >= 10) or same_length):
         return "an id, by its name"
@@ -133,7 +140,7 @@ def fault_of_categories(name: str, categories: CategoryCounts, rows: int, most: 
     distinct, present = len(categories.rows), categories.rows.total()
     if distinct == 1 and present == rows:
         return CONSTANT
-    if _named_as_id(name, distinct == rows):
+    if _named_as_id(name, distinct == present >= _NEARLY_ALL * rows):
         return "an id, by its name"
     mostly_distinct = distinct == present >= 5 or distinct > max(20, present / 2)
     if mostly_distinct or distinct > _USUAL_CATEGORIES:

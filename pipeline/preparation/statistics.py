@@ -39,6 +39,12 @@ class NumberColumn:
     shape: Shape | None = None
     """What auto scaling found, unless the column is well-behaved. `value` and its figures are then after the taming."""
     raw_range: tuple[float, float] = (0.0, 0.0)
+    raw_std: float = 0.0
+
+    @property
+    def has_wild_values(self) -> bool:
+        """Whether a few values decide the raw mean and deviation."""
+        return self.shape is not None and self.raw_std > 3 * self.shape.usual_moments[1] > 0
 
 
 def describe_numbers(rows: TrainingRows, sampler: Sampler, older_roots: Mapping[str, int]) -> dict[str, NumberColumn]:
@@ -102,9 +108,22 @@ def _imputed_columns(rows: TrainingRows, for_medians: Sample | None) -> Iterator
             shift = fill - mean
             std = math.sqrt(present * (variance + (1 - present) * shift * shift))
             # Only a column of two values has the greatest variance that its range and mean allow.
-            two_valued = options.scale == "auto" and low < high and math.isclose(variance, (mean - low) * (high - mean))
+            two_valued = (
+                options.scale == "auto"
+                and low < high
+                and math.isclose(variance, (mean - low) * (high - mean), abs_tol=4 * math.ulp(mean) * (high - low))
+            )
             described = NumberColumn(column, column.value, low, high, mean + (1 - present) * shift, std)
-            yield bare.name, replace(described, present=present, two_valued=two_valued, raw_range=(low, high))
+            yield (
+                bare.name,
+                replace(
+                    described,
+                    present=present,
+                    two_valued=two_valued,
+                    raw_range=(low, high),
+                    raw_std=math.sqrt(variance),
+                ),
+            )
 
 
 def _shaped(column: NumberColumn, values: Floats, weights: Floats, roots: int | None, by_median: bool) -> NumberColumn:
@@ -125,8 +144,17 @@ def _shaped(column: NumberColumn, values: Floats, weights: Floats, roots: int | 
         math.sqrt(present) * math.hypot(shape.std, math.sqrt(1 - present) * shift),
     )
     tamed_low, tamed_high = taming.apply(np.array([low, high])).tolist()
-    return NumberColumn(
-        filled, taming.on(filled.value), tamed_low, tamed_high, mean, std, (), present, False, shape, (low, high)
+    value = taming.on(filled.value)
+    return replace(
+        column,
+        input=filled,
+        value=value,
+        low=tamed_low,
+        high=tamed_high,
+        mean=mean,
+        std=std,
+        two_valued=False,
+        shape=shape,
     )
 
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from ...clustering.datasets import Block, Dataset, MemoryDataset, TableSource
 from ...engine import Floats
-from ...model import DataError, Input, NumberInput, TextInput, option, quoted
-from ...scorers import Binder, Problem, first_error
+from ...model import DataError, Input, NumberInput, option, quoted
+from ...scorers import Binder, first_error
 from ...tables import Batch, name_key
-from .choosing import ChosenInputs, choose_inputs, profile_table
+from .choosing import ChosenInputs, Known, choose_inputs, profile_table
 from .options import PreparationOptions
 from .rows import RawPart, TrainingRows, empty_row_warnings, empty_rows, without_empty_rows
 from .validity import are_in_range, range_problems, row_weights
@@ -22,27 +22,28 @@ def table_rows(
     source: TableSource[Batch],
     options: PreparationOptions,
     notify: Callable[[str], None],
-    older: Sequence[Input] = (),
+    known: Known,
     *,
     keep_older: bool = False,
-    default_gaps: bool = True,
 ) -> Iterator[TrainingRows]:
     """The rows, kept for many passes until the context ends.
 
-    A column that is text among the `older` model's inputs stays text. With `keep_older`, those inputs are used as they
-    are. `default_gaps` says that the user named no spelling of a gap.
+    With `keep_older`, the older model's inputs are used as they are.
     """
+    # A pattern may well match an id, so only a column's own name overrules the guesses about it.
+    named = set(map(name_key, options.asked_for))
     options = options.for_columns(source.columns)
-    older_texts = {name_key(each.name) for each in older if isinstance(each, TextInput)}
-    profile = profile_table(source, options, older_texts)
+    asked = {name for name in options.asked_for if name_key(name) in named}.union(options.categorical, options.ordinal)
+    profile = profile_table(source, options, known)
     if profile.blank_rows:
         notify(f"Blank rows skipped: {profile.blank_rows:,}")
     if not (profile.rows or (profile.empty_rows and not profile.weightless_rows)):
         problem = "no row with a weight above 0" if profile.weightless_rows else "no rows"
         raise DataError(f"{source.name} has {problem}, so there is nothing to train on")
-    chosen = ChosenInputs(older) if keep_older else choose_inputs(profile, options, source.name, default_gaps)
+    chosen = ChosenInputs(known.older) if keep_older else choose_inputs(profile, options, asked, source.name, known)
     kept = list(options.columns or ()) if keep_older else [each.name for each in chosen.inputs]
 
+    options = replace(options.restricted_to(set(kept)), ordinal=chosen.orders)
     open_part = partial(_RawBatch, Binder(chosen.inputs, kept), options)
     rows = profile.rows + profile.weightless_rows + profile.empty_rows
     numbers = [name for name, each in zip(kept, chosen.inputs, strict=True) if isinstance(each, NumberInput)]
@@ -95,11 +96,6 @@ class _RawBatch:
             logged = column.name in self.options.log
             if isinstance(column, NumberInput) and not are_in_range(values, logged):
                 problems.extend(range_problems(values, source, logged))
-            if source.name in self.options.orders and column.name in bound.unseen:
-                remedy = f"Add it to {option('ordinal')} or {option('missing')}"
-                problems.append(
-                    Problem(bound.unseen[column.name], "has no place in the column's order", source, remedy)
-                )
         if problems:
             is_unreadable = min(problems, key=lambda each: each.rows[0]).unreadable
             other_remedy = (

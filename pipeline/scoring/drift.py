@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...engine import Floats
-from ...model import ColumnBaseline, ColumnLimits, Model, TextInput, TrainingRecord
+from ...model import ColumnBaseline, Model, TextInput, TrainingRecord
 from ...scorers import ScoringTally, TextTally, deviation_unit
 
 CLEAR_DRIFT = 0.5
@@ -65,7 +65,7 @@ def _signs(model: Model, training: TrainingRecord, tally: ScoringTally) -> Itera
             shares = [baseline.missing_share, 1 - baseline.missing_share]
             yield _share_sign(column.name, ["missing"], [gaps, rows - gaps], shares, trained)
             limits = training.limits.get(column.name)
-            yield from _number_signs(column.name, sums, rows - gaps, baseline, trained * shares[1], suspect, limits)
+            yield from _number_signs(column.name, sums, rows - gaps, baseline, trained * shares[1], suspect)
             # A wild value in training inflates the deviation that a mean is judged by, but not this share.
             if limits and capped > limits.capped_share * (rows - gaps):
                 usual = [limits.capped_share, 1 - limits.capped_share]
@@ -131,7 +131,6 @@ def _number_signs(
     baseline: ColumnBaseline,
     trained: float,
     suspect: bool,
-    limits: ColumnLimits | None,
 ) -> Iterator[Sign]:
     """`suspect` says that the batch has a far row, and too few others to call that an exception."""
     if rows < (1 if suspect else 2) or baseline.mean is None or baseline.std is None:
@@ -150,7 +149,5 @@ def _number_signs(
     # A smaller unit moves a mean near 0 by little, but it collapses the spread. Below 1e-6, that is rounding error.
     if rows >= _LEAST_SPREAD_ROWS and spread > 1e-6 * abs(shift):
         spreads = f"{spread * unit:.4g}, against {scale * unit:.4g} in training"
-        # A typo that training capped is part of its deviation, but no later batch need repeat it.
-        usual = min(scale, (limits.far_above - limits.far_below) / 10 / unit or scale) if limits else scale
-        score = math.log(usual) - math.log(spread * _CHANCE_NARROWING)
+        score = math.log(scale) - math.log(spread * _CHANCE_NARROWING)
         yield Sign(score, name, f"the standard deviation of {name!r} is {spreads}")

@@ -13,14 +13,14 @@ from ...engine import Engine
 from ...model import DataError, Feature, Model, TextInput, option, quoted
 from ...model.expressions import fill_missing
 from ...model.graph import is_portable
-from ...reporting import setting_texts, weight_factors
+from ...reporting import Summary, counted, percent, setting_texts, weight_factors
 from ...tables import name_key
+from ..labeling import BY_COLUMN, with_input_names
 from ..preparation import Preparation, PreparationOptions, TrainingRows, refuse_bad_rows
 from .options import TrainingJob
 from .retraining import columns_by_name
 
 FEATURE_OPTIONS = ("categorical", "log", "column_weight", "ordinal", "impute", "scale", "max_categories", "pca")
-_BY_COLUMN = ("categorical", "log", "column_weight", "ordinal")
 _UNTOLD = {"columns", "exclude", "match", "start_from", "order_by", "decimal", "features_from"}
 """Settings whose differences are told in another way, or say nothing about the model."""
 
@@ -40,15 +40,31 @@ def search_settings(job: TrainingJob, old: Model | None) -> Settings:
     return Settings.of(job, k=job.k or old.k, **{name: recorded[name] for name in names & recorded.keys()})
 
 
+def named_for(job: TrainingJob, old: Model, available: Sequence[str]) -> Model:
+    """A model whose inputs have no names, with those of the table's columns if it is plain which they are."""
+    if old.layout != "positional" or set(old.input_names) <= set(available):
+        return old
+    if sources := _sources(job, old, available, is_array=False):
+        return with_input_names(old, list(sources.values()))
+    if _has_own_features(old) or any(map(_recorded(old).get, BY_COLUMN)):
+        raise DataError(
+            f"the older model has {len(old.inputs)} unnamed inputs, and the table has {len(available)} columns. "
+            f"Name the ones to use, in the model's order, with {option('columns')}"
+        )
+    return old
+
+
 def inherit(job: TrainingJob, old: Model, available: Sequence[str], is_array: bool) -> Inheritance:
     """The preparation for a table with the `available` columns."""
     recorded, sources = _recorded(old), _sources(job, old, available, is_array)
     taken = {name: recorded[name] for name in {*FEATURE_OPTIONS, "weight"} - job.given if recorded.get(name)}
     if is_array:
         taken.pop("weight", None)
-    elif (weight := taken.get("weight")) and name_key(weight) not in map(name_key, available):
+    elif (weight := taken.get("weight")) and name_key(weight) not in set(map(name_key, available)) - set(
+        map(name_key, job.asked_for)
+    ):
         raise DataError(
-            f"the older model was weighted by {weight!r}, which this table lacks. Pass {option('weight', '')}"
+            f"the older model was weighted by {weight!r}, which is now absent or clustered. Pass {option('weight', '')}"
         )
 
     # The older model's columns may since have been dropped, so it is no error to exclude one that is absent.
@@ -62,18 +78,20 @@ def inherit(job: TrainingJob, old: Model, available: Sequence[str], is_array: bo
     columns = own.columns or [*older, *(name for name in available if name in own.asked_for and name not in older)]
 
     told_otherwise = any(
-        vars(own)[name] != vars(_as_options(recorded))[name] for name in job.given & {*FEATURE_OPTIONS}
+        not _is_remade(recorded) or vars(own)[name] != vars(_as_options(recorded))[name]
+        for name in job.given & {*FEATURE_OPTIONS}
     )
-    same_columns = len(sources) == len(old.inputs) and list(columns) == list(sources.values())
+    same_columns = len(sources) == len(old.inputs) and set(columns) == set(sources.values())
     same_distance = search_settings(job, old).distance == search_settings(TrainingJob(None), old).distance
     usable = old.has_plain_measure and is_portable(old.steps)
     keeps = _has_own_features(old) and usable and same_columns and same_distance and not told_otherwise
     if keeps and not (is_array and any(isinstance(each, TextInput) for each in old.inputs)):
         return Inheritance(
-            replace(own, columns=None if is_array else columns, weight=taken.get("weight", own.weight)), True
+            replace(own, columns=None if is_array else list(sources.values()), weight=taken.get("weight", own.weight)),
+            True,
         )
 
-    for name in taken.keys() & _BY_COLUMN:
+    for name in taken.keys() & BY_COLUMN:
         retold = {*own.log, *own.categorical, *own.ordinal} if name != "column_weight" else set()
         kept = {old: new for old, new in sources.items() if old in taken[name] and new not in retold and new in columns}
         taken[name] = (
@@ -84,6 +102,11 @@ def inherit(job: TrainingJob, old: Model, available: Sequence[str], is_array: bo
 
 def _recorded(old: Model) -> dict[str, Any]:
     return dict(old.training.settings) if old.training else {}
+
+
+def _is_remade(recorded: Mapping[str, Any]) -> bool:
+    """Whether the settings tell how the features were made, so that repeating one of them changes nothing."""
+    return bool(recorded.get("scale"))
 
 
 def _as_options(recorded: Mapping[str, Any]) -> PreparationOptions:
@@ -102,7 +125,7 @@ def _sources(job: TrainingJob, old: Model, available: Sequence[str], is_array: b
 def _has_own_features(old: Model) -> bool:
     """Whether settings cannot make them again: they are another tool's, or components that new rows would turn."""
     recorded = _recorded(old)
-    renamed = any(name not in old.input_names for each in _BY_COLUMN for name in recorded.get(each) or ())
+    renamed = any(name not in old.input_names for each in BY_COLUMN for name in recorded.get(each) or ())
     return not recorded or renamed or bool(recorded.get("pca") or recorded.get("features_from"))
 
 
@@ -123,9 +146,28 @@ def older_features(old: Model, rows: TrainingRows) -> Preparation:
         ]
         note = "the older model has no rule to fill a gap, so a gap now takes the mean of its centers"
         preparation = replace(preparation, features=features, warnings=[*rows.warnings, note])
-    remedy = f"Correct the row, or pass {option('scale', 'auto')} to prepare the columns anew"
-    refuse_bad_rows(rows, preparation, f"the older model's preparation refuses this row. {remedy}")
+    refuse_bad_rows(rows, preparation, f"pass {option('scale', 'auto')} to prepare the columns anew")
     return preparation
+
+
+def kept_category_warnings(summary: Summary, model: Model) -> Iterator[str]:
+    """Kept features have the older model's categories, whatever the new rows hold."""
+    for column in model.inputs:
+        if isinstance(column, TextInput):
+            baseline = summary.baselines[column.name]
+            if baseline.unseen_share >= 0.01:
+                yield (
+                    f"{percent(baseline.unseen_share)} of the rows have a value in {column.name!r} that the older "
+                    "model's "
+                    "features lack, and it counts as unseen. "
+                    f"Pass {option('scale', 'auto')} to prepare the columns anew"
+                )
+            if rare := sum(share * summary.rows < 4.5 and share < 0.01 for share in baseline.shares.values()):
+                yield (
+                    f"the older model's features name {counted(rare, 'value')} of {column.name!r} that few or no "
+                    "rows hold, "
+                    "and so do the new files. Take care in sharing them"
+                )
 
 
 def _count_gaps(engine: Engine, block: Block) -> int:

@@ -1,20 +1,20 @@
 """The `train` function: opens the data, and saves the result."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from ...engine import thread_count
+from ...clustering.datasets import TableSource
+from ...engine import Floats, thread_count
 from ...model import UsageError, check_output, option, positional_names, user_path
 from ...model.options import takes
 from ...scorers import resolve_model
-from ...tables import name_key, ordered_levels
+from ...tables import Batch, name_key, ordered_levels
 from ..describing import Describer
 from ..labeling import check_names
-from ..preparation import PreparationOptions, array_rows, as_array, is_pattern, table_rows
+from ..preparation import Known, array_rows, as_array, is_pattern, table_rows
 from ..sources import open_source
-from .inheriting import Inheritance, inherit, search_settings
+from .inheriting import Inheritance, inherit, named_for, search_settings
 from .options import TrainingJob
 from .run import FILES, TrainingRun
 from .trainer import Plan, run_plan
@@ -25,11 +25,13 @@ def train(job: TrainingJob) -> TrainingRun:
     """Fit k-means on a table. The run that it returns holds the model, its summary and each row's cluster."""
     match, start = (None if each is None else resolve_model(each) for each in (job.match, job.start_from))
     older = start or match
-    old, gaps = older and older.model, job.as_in_training(older.model) if older else job
-    plan = Plan(job, search_settings(job, old), match and match.model, start and start.model, gaps.missing)
+    reading = job.as_in_training(older.model) if older else job
+    settings = search_settings(job, older and older.model)
+    fingerprints = {"match": match and match.model.fingerprint, "start_from": start and start.model.fingerprint}
+    plan = Plan(job, settings, match and match.model, start and start.model, fingerprints, reading.missing)
     if job.names is not None:
-        check_names(job.names, plan.settings.largest_k)
-    if (on_spark := job.uses_spark(job.data)) and plan.settings.distance == "manhattan":
+        check_names(job.names, settings.largest_k)
+    if (on_spark := job.uses_spark(job.data)) and settings.distance == "manhattan":
         raise UsageError(
             f"{option('distance', 'manhattan')} needs exact medians, which Spark training lacks. "
             f"Use {option('engine', 'local')}"
@@ -37,47 +39,47 @@ def train(job: TrainingJob) -> TrainingRun:
 
     sources = [path for each in (match, start) if each for path in each.paths]
     _check_folder(job, sources)
-    describer = None
-    with ExitStack() as stack:
-        if not on_spark and (values := as_array(job.data)) is not None:
-            if job.describe or job.examples:
-                raise UsageError(
-                    f"{option('describe')} and {option('examples')} need named columns, and an array has none"
-                )
-            columns = positional_names(values.shape[1])
-            taken = inherit(job, old, columns, is_array=True) if old else Inheritance(job)
-            rows = array_rows(
-                values, taken.options, thread_count(job.threads), old.inputs if old and taken.keeps_features else None
-            )
-        elif job.weight is not None and not isinstance(job.weight, str):
-            raise UsageError(f"{option('weight')} must be the name of a column, unless the rows are an array")
-        else:
-            expected = [name for name in job.columns or () if not is_pattern(name)]
-            source = stack.enter_context(open_source(job.data, gaps, job, expected))
+    if not on_spark and (values := as_array(job.data)) is not None:
+        run = _train_on_array(values, plan)
+    elif job.weight is not None and not isinstance(job.weight, str):
+        raise UsageError(f"{option('weight')} must be the name of a column, unless the rows are an array")
+    else:
+        with open_source(
+            job.data, reading, job, [name for name in job.columns or () if not is_pattern(name)]
+        ) as source:
             sources.extend(source.paths)
             _check_folder(job, sources)
-            if describer := Describer.of(source, job, gaps.missing is None):
-                job = _without_described(job, [each.name for each in describer.inputs])
-            taken = (
-                inherit(job, old, source.columns, is_array=False)
-                if old
-                else Inheritance(_with_declared_orders(job, source.columns))
-            )
-            opening = table_rows(
-                source,
-                taken.options,
-                job.notify,
-                old.inputs if old else (),
-                keep_older=taken.keeps_features,
-                default_gaps=gaps.missing is None,
-            )
-            rows = stack.enter_context(opening)
-        run = run_plan(rows, replace(plan, keeps_features=taken.keeps_features, describer=describer))
+            run = _train_on_table(source, plan)
 
     run = replace(run, no_report=job.no_report, sources=[path.absolute() for path in sources])
     if job.out is not None:
         run.save(job.out, job.overwrite)
     return run
+
+
+def _train_on_array(values: Floats, plan: Plan) -> TrainingRun:
+    job, old = plan.job, plan.older
+    if job.describe or job.examples:
+        raise UsageError(f"{option('describe')} and {option('examples')} need named columns, and an array has none")
+    taken = inherit(job, old, positional_names(values.shape[1]), is_array=True) if old else Inheritance(job)
+    inputs = old.inputs if old and taken.keeps_features else None
+    rows = array_rows(values, taken.options, thread_count(job.threads), inputs, plan.missing or ())
+    return run_plan(rows, replace(plan, keeps_features=taken.keeps_features))
+
+
+def _train_on_table(source: TableSource[Batch], plan: Plan) -> TrainingRun:
+    job, default_gaps = plan.job, plan.missing is None
+    if describer := Describer.of(source, job, default_gaps):
+        job = _without_described(job, [each.name for each in describer.inputs])
+    if plan.start_from:
+        plan = replace(plan, start_from=named_for(job, plan.start_from, source.columns))
+    if plan.match:
+        plan = replace(plan, match=named_for(job, plan.match, source.columns))
+    old = plan.older
+    taken = inherit(job, old, source.columns, is_array=False) if old else Inheritance(job)
+    known = Known(old.inputs if old else (), {} if old else ordered_levels(job.data), default_gaps)
+    with table_rows(source, taken.options, job.notify, known, keep_older=taken.keeps_features) as rows:
+        return run_plan(rows, replace(plan, keeps_features=taken.keeps_features, describer=describer))
 
 
 def _without_described(job: TrainingJob, described: Sequence[str]) -> TrainingJob:
@@ -89,18 +91,6 @@ def _without_described(job: TrainingJob, described: Sequence[str]) -> TrainingJo
     changed = replace(job, exclude=[*(name for name in job.exclude if name_key(name) not in keys), *described])
     vars(changed)["given"] = job.given
     return changed
-
-
-def _with_declared_orders(job: TrainingJob, columns: Sequence[str]) -> PreparationOptions:
-    """An ordered pandas categorical keeps its order, unless an option says what the column is."""
-    options = job.for_columns(columns)
-    spoken_for = {*options.exclude, *options.categorical, *options.log, options.weight_column}
-    orders = {
-        name: levels
-        for name, levels in ordered_levels(job.data).items()
-        if name in (options.columns or columns) and name not in spoken_for and len(levels) > 1
-    }
-    return replace(options, ordinal=orders | options.orders)
 
 
 def _check_folder(job: TrainingJob, sources: Sequence[Path]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from ...clustering import CLUSTER_COUNT, SearchOptions
 from ...model import UsageError, option
-from ...model.options import TEXT, Form
+from ...model.options import COLUMN, TEXT, Form
 from ...reporting import ReportOptions
 from ...scorers import ModelArgument
 from ...tables import TableOptions
@@ -34,7 +34,7 @@ class TrainingJob(PreparationOptions, SearchOptions, ReportOptions, OutputOption
     """
     start_from: Annotated[ModelArgument | None, Form("OLD_MODEL")] = None
     """Like `match`, and also start from the older model's centers."""
-    order_by: Annotated[str | None, Form("COLUMN")] = None
+    order_by: Annotated[str | None, COLUMN] = None
     """Number the clusters by this column's mean, lowest first. By default the largest cluster comes first."""
     names: Annotated[Names | None, CLUSTER_NAMES] = None
     """A name for each cluster, in the order of the ids.

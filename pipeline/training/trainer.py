@@ -1,6 +1,6 @@
 """The steps of training, the same wherever the rows are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from ...tables import name_key
 from ..describing import Describer
 from ..labeling import layout_for, with_names
 from ..preparation import Preparation, TrainingRows, prepare
-from .inheriting import FEATURE_OPTIONS, changes, older_features
+from .inheriting import FEATURE_OPTIONS, changes, kept_category_warnings, older_features
 from .options import TrainingJob
 from .ordering import ordered_by, ordering_input
 from .retraining import carry_over, count_moved, matched
@@ -31,6 +31,8 @@ class Plan:
     settings: Settings
     match: Model | None
     start_from: Model | None
+    fingerprints: Mapping[str, str | None]
+    """Of those two as they were given, before any renaming of their inputs."""
     missing: Sequence[str] | None
     keeps_features: bool = False
     describer: Describer | None = None
@@ -74,7 +76,7 @@ def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
         model, matches, strays = matched(model, old)
         warnings, rows_moved = warnings + strays, count_moved(old.model, model, rows)
     elif order:
-        model = ordered_by(order, model, rows)
+        model = ordered_by(order, model, rows, preparation.limits.get(order.name))
     model = replace(model if job.names is None else with_names(model, job.names), layout=layout)
 
     recorded = _recorded_settings(plan, rows)
@@ -89,12 +91,18 @@ def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
         | dict(rows.left_out)
         | dict.fromkeys(plan.described, for_shell(f"named in {option('describe')}")),
         preparation=preparation.descriptions,
-        warnings=list(map(for_shell, warnings)),
         matches=matches,
         changes=list(changes(older, model, recorded)) if older else [],
     )
     summary = summarize(model, rows.blocks, facts, job.splits, not job.no_points, settings.seed)
-    summary = replace(summary, rows_moved=rows_moved)
+    usual = {
+        name: replace(summary.baselines[name], mean=mean, std=std)
+        for name, (mean, std) in preparation.usual_moments.items()
+    }
+    if plan.keeps_features:
+        warnings += kept_category_warnings(summary, model)
+    baselines = summary.baselines | usual
+    summary = replace(summary, warnings=list(map(for_shell, warnings)), rows_moved=rows_moved, baselines=baselines)
     if plan.describer:
         summary = plan.describer.added_to(summary, model, rows.needed, rows.binding())
     for warning in warnings:
@@ -123,9 +131,7 @@ def _recorded_settings(plan: Plan, rows: TrainingRows) -> dict[str, Any]:
     recorded["exclude"] = [name for name in rows.options.exclude if name not in plan.described]
     if name_key(plan.job.order_by or "") in map(name_key, plan.described):
         recorded["order_by"] = None
-    return recorded | {
-        name: old and old.fingerprint for name, old in {"match": plan.match, "start_from": plan.start_from}.items()
-    }
+    return recorded | dict(plan.fingerprints)
 
 
 def _untold_centers(model: Model, summary: Summary) -> dict[str, tuple[float | None, ...]]:

@@ -4,7 +4,8 @@ import numpy as np
 
 from ...engine import Floats
 from ...model import ColumnBaseline
-from .groups import Breakdown, Spread, figures
+from ..records import figures
+from .groups import Breakdown, Spread
 from .tally import ClusterTally
 
 _REACH_DEVIATIONS = 8.0

@@ -14,17 +14,10 @@ from ...engine import Floats
 from ...engine.sums import Moments
 from ...model import Model, output_name
 from ..descriptions import Contrast
-from ..records import Figures, Group, Scaled, State
+from ..records import Figures, Group, Scaled, State, figures
 from .space import centers_in_units, weight_factors
 from .states import CategoryStates
 from .tally import ClusterTally, Tallier, number_places
-
-
-def figures(values: Floats) -> list[float | None]:
-    """Plain floats, with None for what is not finite."""
-    plain = values.astype(object)
-    plain[~np.isfinite(values)] = None
-    return plain.tolist()
 
 
 @dataclass(frozen=True)

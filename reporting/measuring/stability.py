@@ -17,8 +17,6 @@ from .separation import SAMPLED_POINTS, thinned
 from .space import filled_features, weight_factors
 
 _SPLITS = 2
-_STEP = 1.1
-"""In cluster radii. An even cloud then stays under 0.75, and normal groups six deviations apart over 0.95."""
 _ROWS = 1000
 _ROWS_PER_CLUSTER = 10
 
@@ -38,7 +36,7 @@ def stabilities(
     offsets = features - centers[rows.positions]
     lengths = np.sqrt(np.square(offsets).sum(axis=1))
     radii = np.sqrt(np.bincount(rows.positions, lengths**2) / np.maximum(np.bincount(rows.positions), 1))
-    offsets *= (_STEP * radii[rows.positions] / np.where(lengths > 0, lengths, 1.0))[:, None]
+    offsets *= (radii[rows.positions] / np.where(lengths > 0, lengths, 1.0))[:, None]
 
     overlaps = []
     for split in range(_SPLITS):

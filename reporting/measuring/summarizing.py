@@ -16,10 +16,10 @@ from ...model.graph import missing_markers
 from .. import wording
 from ..descriptions import descriptions
 from ..options import DEFAULT_SPLITS
-from ..records import Cluster, Group, Match, Points, Trial
+from ..records import Cluster, Group, Match, Points, Trial, figures
 from ..summary import FORMAT_VERSION, Summary
 from .baselines import baselines, reaches
-from .groups import Spread, breakdowns, contrasts, figures, groups
+from .groups import Spread, breakdowns, contrasts, groups
 from .separation import SAMPLED_POINTS, borderline_shares, center_distances, cluster_silhouettes, thinned, with_rescued
 from .space import observed
 from .stability import stabilities
@@ -45,7 +45,6 @@ class TrainingFacts:
     left_out: Mapping[str, str] = field(default_factory=dict)
     preparation: Mapping[str, str] = field(default_factory=dict)
     changes: Sequence[str] = ()
-    warnings: Sequence[str] = ()
     matches: Sequence[Match] = ()
 
 
@@ -184,7 +183,7 @@ def _told_by_training(facts: TrainingFacts) -> dict[str, Any]:
         "left_out": dict(facts.left_out),
         "settings": msgspec.json.decode(msgspec.json.encode(dict(facts.settings))),
         "notes": facts.notes,
-        "warnings": list(facts.warnings),
+        "warnings": [],
         "converged": fit.converged,
         "runs": list(fit.runs),
         "k_trials": [

@@ -9,8 +9,8 @@ from ...engine import Floats
 from ...model import Model, TextInput
 from ...model.graph import columns_behind, missing_markers
 from ..figure_texts import percent, shortened
-from ..measuring import CategoryStates, figures, filled_features, observed, thinned, weight_factors
-from ..records import Points
+from ..measuring import CategoryStates, filled_features, observed, thinned, weight_factors
+from ..records import Points, figures
 from ..summary import Summary
 from ..wording import number_shift
 from .view import View

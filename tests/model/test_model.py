@@ -20,6 +20,7 @@ from kferry.model import (
 )
 from kferry.model.expressions import Reference, fill_missing
 from kferry.model.formulas import portable_log1p, total, unit_length
+from kferry.model.metadata import FORMAT_VERSION
 
 X, T = NumberInput("x", NumberRules(replacement=1.0)), TextInput("t", ("a", "b"))
 MODEL = Model([X, T], [Feature("x", (X.value - 2) / 3), Feature("t=a", T.indicator("a"))], np.eye(2))
@@ -88,7 +89,7 @@ def test_metadata_restores_labels_only_to_the_model_that_wrote_it():
 
 def test_newer_and_damaged_metadata_are_told_apart():
     with pytest.raises(UnsupportedModelError, match="format version 2"):
-        with_metadata(MODEL, json.dumps({"format_version": 2}))
+        with_metadata(MODEL, json.dumps({"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(InvalidModelError, match="damaged"):
         with_metadata(MODEL, dump_metadata(MODEL)[:-5])
 

@@ -88,7 +88,7 @@ def test_no_two_clusters_share_a_description():
 
 
 @pytest.mark.parametrize("law", ["normal", "uniform"])
-@pytest.mark.parametrize(("rows", "width", "k"), [(300, 2, 4), (5000, 2, 3), (5000, 5, 2), (2000, 1, 4), (2000, 10, 5)])
+@pytest.mark.parametrize(("rows", "width", "k"), [(300, 2, 4), (5000, 2, 3), (5000, 5, 2), (2000, 3, 6), (2000, 10, 5)])
 def test_noise_is_unstable_and_overlap_is_no_news_there(law, rows, width, k):
     summary = train(getattr(np.random.default_rng(k), law)(size=(rows, width)), k).summary
     assert max(each.stability for each in summary.clusters) < 0.75

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from kferry import load, score, train
 from kferry.engine import Engine
 from kferry.exporters import serialize
-from kferry.model import DataError, UsageError
+from kferry.model import DataError, KferryWarning, UsageError
 from kferry.pipeline.cli import main
 from tests.pipeline.training.tables import blobs, customers
 
@@ -80,7 +80,9 @@ def test_one_typo_takes_no_cluster_and_is_still_flagged(typo):
     assert load(run).score(pl.DataFrame({"v": values}))["flags"].to_list() == [""] * 60 + ["far"]
 
 
-@pytest.mark.parametrize("spelling", [(0, 1), (1, 2), (-0.5, 7.25), ("False", "True"), ("no", "yes")])
+@pytest.mark.parametrize(
+    "spelling", [(0, 1), (1, 2), (-0.5, 7.25), (10**9, 10**9 + 1), ("False", "True"), ("no", "yes")]
+)
 def test_two_values_are_treated_alike_however_they_are_spelled(spelling):
     table = customers(600).with_columns(flag=pl.col("complained") == 1).drop("complained")
     table = table.with_columns(flag=pl.when(pl.int_range(600) % 50 > 0).then("flag"))
@@ -167,7 +169,7 @@ def test_an_order_is_kept(tmp_path):
     options = ["--ordinal", "size=small,medium,large", "--order-by=size", "--scale=zscore"]
     assert main(["train", str(tmp_path / "in.csv"), "--out", str(tmp_path / "run"), *options]) == 0
     assert load(tmp_path / "run").model == run.model
-    with pytest.raises(DataError, match=r"row 0, .*'large' has no place in the column's order"):
+    with pytest.raises(DataError, match="'size' has 'large', with no place in its order"):
         train(table, 2, ordinal="size=small,medium")
 
 
@@ -248,3 +250,48 @@ def test_drift_sees_past_a_cap_and_is_not_misled_by_the_typo_behind_it(tmp_path,
     drift = [score(run, batch(1, shift), tmp_path / "out.csv", overwrite=True) for shift in (0, 40)]
     assert drift[0].drift < 0.1
     assert drift[1].drift > 1 and "'x' is beyond its cap" in drift[1].warnings[0]
+
+
+@pytest.mark.parametrize("share", [0.01, 0.02, 0.05])
+def test_a_few_refunds_take_no_cluster(share):
+    random = np.random.default_rng(0)
+    rows = random.lognormal(4, 1.2, (2000, 3)) * np.where(random.random((2000, 3)) < share, -1, 1)
+    assert smallest_share(train(rows, 5).labels) > 0.03
+
+
+@pytest.mark.parametrize(
+    ("rows", "typos", "weight"), [(18, 1, 1), (60, 1, 2), (60, 1, 100), (90, 2, 1), (999, 20, 1), (39_999, 400, 1)]
+)
+def test_typos_of_any_weight_or_number_take_no_cluster_and_leave_the_order_true(rows, typos, weight):
+    groups = np.arange(rows) % 3
+    values = np.r_[10 + 10 * groups + np.random.default_rng(0).normal(size=rows), [999_999] * typos]
+    table = pl.DataFrame({"v": values, "w": weight, "other": np.r_[groups, [1] * typos] * 1.0})
+    with pytest.warns(KferryWarning, match="'v' has a few values far outside"):
+        run = train(table, 3, weight="w", order_by="v", column_weight="other=3")
+    assert run.labels[:rows].tolist() == groups.tolist()
+    assert adjusted_rand_score(groups, train(table, 3, weight="w", columns="v").labels[:rows]) == 1
+
+
+def test_a_column_that_is_mostly_gaps_takes_no_tiny_cluster():
+    table = customers(3000).select(
+        "age", "spend", claim=pl.when(pl.int_range(3000) % 20 == 0).then(pl.col("profit").abs())
+    )
+    assert smallest_share(train(table, 5).labels) > 0.03
+
+
+def test_a_typo_in_training_blunts_neither_far_nor_drift(tmp_path):
+    def batch(seed):
+        return blobs([(10, 0), (20, 0), (30, 0)], [200] * 3, seed=seed).select("x", s=(4 + 2 * pl.col("y")).exp())
+
+    run = train(pl.concat([batch(0), pl.DataFrame({"x": [1e6], "s": [1e6]})]))
+    assert run.score({"x": [200, 20, 20], "s": [50, -999, 50]})["flags"] == ["far", "far", ""]
+    drifts = [
+        score(run, batch(1).with_columns(pl.col("x") + shift), tmp_path / f"{shift}.csv").drift for shift in (0, 8)
+    ]
+    assert drifts[0] == 0 and drifts[1] > 0.5
+
+
+def test_a_pattern_does_not_overrule_the_guesses():
+    table = customers(200).rename({"spend": "cust_spend"}).with_columns(cust_id=pl.int_range(200), cust_kind=1)
+    assert train(table, columns="cust_*").model.input_names == ("cust_spend",)
+    assert list(train(table, log="cust_*").summary.left_out) == ["cust_id", "cust_kind"]

@@ -25,7 +25,20 @@ def test_a_word_that_ends_like_an_id_is_not_one(name):
     assert name in train(with_column(name, values)).model.input_names
 
 
-@pytest.mark.parametrize("name", ["InvoiceNo", "invoice_number", "userid", "CustomerKey", "Beleg_Nr", "StockCode"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "InvoiceNo",
+        "invoice_number",
+        "userid",
+        "CustomerKey",
+        "Beleg_Nr",
+        "StockCode",
+        "Invoice",
+        "tweetid",
+        "customer_ids",
+    ],
+)
 def test_an_id_may_repeat(name):
     assert train(with_column(name, np.arange(60) // 3 + 700_100)).summary.left_out == {name: "an id, by its name"}
 
@@ -35,6 +48,7 @@ def test_an_id_may_repeat(name):
     [
         ("EU AS", None, True),
         ("EMEA APAC", None, True),
+        ("EUR ASIA ROW INTL eu", None, True),
         ("EU AS", "NA", False),
         ("M F", None, False),
         ("YES NO", None, False),
@@ -61,7 +75,7 @@ def test_a_duration_is_a_number_of_days(tmp_path):
         assert train(table).model == expected.model
     answers = [
         load(expected).score({"x": 0, "age": age})["distance"]
-        for age in (0.25, dt.timedelta(hours=6), "0 days 06:00:00")
+        for age in (1.25, dt.timedelta(hours=30), pd.Timedelta(hours=30), "1 days 06:00:00", "P1DT6H")
     ]
     assert len(set(answers)) == 1
 
@@ -188,3 +202,53 @@ def test_one_table_in_every_format_and_row_order_gives_one_model_and_one_set_of_
         score(expected, path, tmp_path / "out.parquet", overwrite=True)
         found = pl.read_parquet(tmp_path / "out.parquet").select(scores.columns)
         assert found.equals(pl.concat([scores[order[:70]], blank, scores[order[70:]]])), extension
+
+
+def test_durations_that_kferry_wrote_are_read_again(tmp_path):
+    table = with_column(
+        "age", pl.Series(RANDOM.integers(0, 10**9, 60) * 1000).cast(pl.Duration("us")).scatter([0], dt.timedelta(0))
+    )
+    run = train(table)
+    score(run, table, tmp_path / "out.csv")
+    assert train(tmp_path / "out.csv", columns="x,age").model == run.model
+
+
+def test_a_few_terms_in_days_and_words_are_categories():
+    terms = ("30 days", "60 days", "90 days", "on receipt")
+    assert train(with_column("terms", terms * 10)).model.inputs[1].categories == terms
+
+
+@pytest.mark.filterwarnings("ignore::kferry.model.KferryWarning")
+def test_a_footer_in_a_column_that_is_left_out_changes_nothing():
+    table = with_column("note", [f"note {row}" for row in range(120)]).with_columns(
+        n=pl.int_range(120) + 1, same=pl.lit("a")
+    )
+    footed = pl.concat([table, pl.DataFrame({"note": ["Source: a survey"]})], how="diagonal")
+    assert train(footed).model == train(table).model and train(table).model.input_names == ("x",)
+
+
+def test_an_ordered_type_lifts_no_rule_about_ids_or_rare_values():
+    sizes = [f"secret{row}" if row < 30 else ("small", "large")[row % 2] for row in range(600)]
+    frame = (
+        with_column("size", sizes)
+        .to_pandas()
+        .assign(who=pd.Categorical([f"secret{row}" for row in range(600)], ordered=True))
+    )
+    run = train(frame.astype({"size": pd.CategoricalDtype(["small", *sizes[:30], "large"], ordered=True)}))
+    assert run.summary.settings["ordinal"] == {"size": ["small", "large"]} and "secret" not in run.summary.to_json()
+    assert train(frame, match=run).model == run.model
+
+
+def test_na_keeps_its_meaning_in_retraining(tmp_path):
+    with_column("r", ["EU", "AS", "NA"] * 30).write_csv(tmp_path / "first.csv")
+    with_column("r", ["EU", "Other", "NA"] * 30).write_csv(tmp_path / "later.csv")
+    with pytest.warns(KferryWarning, match='NA is taken for one of them.*missing="NA"'):
+        old = train(tmp_path / "first.csv")
+    assert train(tmp_path / "later.csv", match=old).model.inputs[1].categories == ("EU", "NA", "Other")
+
+
+def test_a_marker_for_a_gap_in_an_array():
+    rows = blobs([(0, 0), (9, 0)], [20, 10]).to_numpy(writable=True)
+    rows[3, 0] = -999
+    run = train(rows, 2, missing="-999")
+    assert run.summary.population.gaps == {"x0": 1, "x1": 0} and run.predict(rows).tolist() == run.labels.tolist()

@@ -179,3 +179,31 @@ def test_names_by_id(old, later, tmp_path):
     for names, problem in (({3: "x"}, "the cluster ids are 0, 1 and 2"), ({0: "east"}, "3 different names")):
         with pytest.raises(UsageError, match=problem):
             train(later, match=old, names=names)
+
+
+def test_unnamed_inputs_take_the_names_of_their_columns(later):
+    first = blobs(CENTERS, [50, 40, 30])
+    table = later.select(pl.int_range(120).alias("id"), "y", pl.col("x") + 2)
+    foreign = from_sklearn(make_pipeline(MinMaxScaler(), KMeans(3, random_state=0, n_init=3)).fit(first.to_numpy()))
+    for old in (foreign, train(first.to_numpy() + 2, log="x0").model):
+        run = train(table, match=old, columns="x,y")
+        assert run.model.input_names == ("x", "y") and run.predict(table).tolist() == run.labels.tolist()
+        assert run.summary.changes == [] and run.summary.settings["match"] == old.fingerprint
+        with pytest.raises(DataError, match=r"2 unnamed inputs.*columns="):
+            train(table, match=old)
+
+
+def test_kept_features_tell_what_they_cannot_take(later):
+    first = blobs(CENTERS, [50, 40, 30])
+    old = from_sklearn(make_pipeline(MinMaxScaler(), KMeans(3, random_state=0, n_init=3)).fit(first.to_pandas()))
+    gappy = later.with_columns(later["y"].clone().scatter([7], None))
+    with pytest.raises(DataError, match=r"row 7, column 'y'.*scale=.auto."):
+        train(gappy, match=old)
+    assert train(gappy, match=old, scale="auto").model.features != old.features
+
+    old = train(first.with_columns(c=pl.Series(["a", "b"] * 60)), pca=2)
+    with pytest.warns(KferryWarning) as caught:
+        train(later.with_columns(c=pl.Series(["a", "z"] * 60)), match=old)
+    assert "50.0% of the rows have a value in 'c'" in str(caught[0].message) and "1 value of 'c'" in str(
+        caught[1].message
+    )
