@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from .exporters import export as export
     from .pipeline import (
         KMeans as KMeans,
+        compare as compare,
         convert as convert,
+        rename as rename,
         report as report,
         score as score,
         train as train,

@@ -20,7 +20,7 @@ import typer
 from ...model import KferryError, KferryWarning
 from . import console
 
-COMMANDS = ("train", "score", "verify", "convert", "inspect", "report")
+COMMANDS = ("train", "score", "verify", "convert", "inspect", "report", "rename", "compare")
 """Each is a function in the module of the same name."""
 
 BAD_INPUT = 2

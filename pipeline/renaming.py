@@ -1,0 +1,109 @@
+"""Names the clusters in all of a training folder's files."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from ..exporters import serialize
+from ..model import DataError, KferryError, Model, UsageError, option, staged_files, user_path
+from ..model.options import Form, Options, takes
+from ..reporting import REPORT_FILE, SUMMARY_FILE, Summary
+from ..scorers import resolve_model
+from ..scorers.readers import ModelFile
+from .labeling import CLUSTER_NAMES, Names, with_names
+
+
+@dataclass(frozen=True, eq=False)
+class RenamingJob(Options):
+    folder: Annotated[str | os.PathLike[str], Form("DIR")]
+    """A folder that training wrote."""
+    names: Annotated[Names, CLUSTER_NAMES] = ()
+    """A name for each cluster, in the order of the ids. Required.
+
+    It may also be a mapping from id to name, and a cluster that is left out keeps its name.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.names:
+            raise UsageError(f"{option('names')} is needed, with a name for each cluster")
+
+
+@takes(RenamingJob)
+def rename(job: RenamingJob) -> Model:
+    """Name the clusters in all of a training folder's files, with no retraining. Returns the renamed model."""
+    folder = user_path(job.folder)
+    if not folder.is_dir():
+        raise UsageError(
+            f"{folder} is not a folder. Name the one that training wrote, or use `kferry convert` for a single model"
+        )
+    files = resolve_model(folder).files()
+    model = _renamed_model(files, job.names)
+    if any("\ud800" <= character <= "\udfff" for character in "".join(model.names or ())):
+        raise UsageError(f"{option('names')} is not valid Unicode text")
+    contents = {
+        Path(file.name).name: serialize(replace(model, layout=file.model.layout), file.format) for file in files
+    }
+    if (folder / SUMMARY_FILE).exists():
+        contents[SUMMARY_FILE] = _renamed_summary(folder / SUMMARY_FILE, model)
+    if (folder / REPORT_FILE).exists():
+        contents[REPORT_FILE] = _renamed_report(folder, contents.get(SUMMARY_FILE), model)
+    with staged_files(folder, list(contents), overwrite=True) as scratch:
+        for name, content in contents.items():
+            (scratch / name).write_bytes(content)
+    return model
+
+
+def _renamed_model(files: Sequence[ModelFile], names: Names) -> Model:
+    """From the first file, which is the PMML if there is one. Only that states the rules of each input."""
+    first = files[0]
+    for file in files:
+        if file.model.training is None:
+            raise UsageError(
+                f"{file.name} was not written by kferry's training, or has been edited, so it is not replaced. "
+                "`kferry convert` writes a copy with names"
+            )
+        if (file.model.fingerprint, file.model.training) != (first.model.fingerprint, first.model.training):
+            raise _mixed(first.name, file.name)
+    model = with_names(first.model, names)
+    for file in files:
+        if with_names(file.model, names).names != model.names:
+            raise UsageError(f"{first.name} and {file.name} have different names now, so give one for every cluster")
+    return model
+
+
+def _renamed_summary(path: Path, model: Model) -> bytes:
+    """Only the names change, so a summary from another release neither gains nor loses a field."""
+    content = path.read_bytes()
+    try:
+        summary = Summary.from_json(content)
+    except KferryError as error:
+        raise error.within(path) from None
+    if (summary.fingerprint, tuple(each.id for each in summary.clusters)) != (model.fingerprint, model.ids):
+        raise _mixed("the model files", path)
+    fields = msgspec.json.decode(content)
+    for cluster, name in zip(fields["clusters"], model.names or (), strict=True):
+        cluster["name"] = name
+    return msgspec.json.format(msgspec.json.encode(fields), indent=2) + b"\n"
+
+
+def _renamed_report(folder: Path, summary: bytes | None, model: Model) -> bytes:
+    from ..reporting import rerendered
+
+    if summary is None:
+        raise DataError(
+            f"{folder} has no {SUMMARY_FILE}, which {REPORT_FILE} is made from. Restore it, or move the report away"
+        )
+    page = (folder / REPORT_FILE).read_text(encoding="utf-8", errors="replace")
+    try:
+        return rerendered(page, Summary.from_json(summary), model).encode()
+    except DataError as error:
+        raise error.within(folder) from None
+
+
+def _mixed(one: object, other: object) -> DataError:
+    return DataError(f"{one} and {other} hold different models, so nothing was renamed. Keep each run in its own folder")
