@@ -2,24 +2,77 @@
 
 import base64
 import hashlib
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...model import MissingDependencyError, Model, option
+import msgspec
+
+from ...model import DataError, MissingDependencyError, Model, option
 from ..readable import input_kind, measure_text
 from ..summary import Summary
 from ..templating import TEMPLATES, template
 from .handoff import handoff
-from .scatter import scatter_data
+from .scatter import Scatter, drawn_columns, scatter_data
 from .view import View
 
 REPORT_FILE = "report.html"
 MAX_BYTES = 7_900_000
 
+_NAME_BYTES = 8000
+"""The most that one cluster's name adds to the page, over all the places where it stands."""
+_DATA = re.compile('<script type="application/json" id="data">([^<]*)</script>')
+
+
+@dataclass(frozen=True)
+class _Embedded:
+    scatter: Scatter
+
 
 def render_report(summary: Summary, model: Model, *, title: str = "", converted_from: str | None = None) -> str:
     """The whole page. `title` names the table, and `converted_from` a model file that came from elsewhere."""
+    choices = ((view, scatter_data(summary, model, view)) for view in View.of(summary, model).halvings())
+    return _fitted(summary, model, choices, title, converted_from)
+
+
+def rerendered(page: str, summary: Summary, model: Model) -> str:
+    """A run's `page` under the names in `summary` and `model`. It keeps its sampled rows, which `summary` lacks."""
+    found, largest = _DATA.search(page), View.of(summary, model)
+    try:
+        scatter = msgspec.json.decode(found[1] if found else "", type=_Embedded).scatter
+    except msgspec.DecodeError:
+        scatter = None
+    if scatter is None or not scatter.suits(largest) or f"<code>{summary.fingerprint}</code>" not in page:
+        raise DataError(
+            f"{REPORT_FILE} is damaged, or is the report of another model. "
+            "Move it out of the folder, and run `kferry report` to make a new one"
+        )
+    # A view with more columns than the page draws was too large when the page was made.
+    views = [view for view in largest.halvings() if len(drawn_columns(model, view)) <= len(scatter.columns)]
+    return _fitted(summary, model, ((view, scatter) for view in views or largest.halvings()), "", None)
+
+
+def _fitted(
+    summary: Summary, model: Model, choices: Iterable[tuple[View, Scatter]], title: str, converted_from: str | None
+) -> str:
+    """The page for the first choice that leaves room for any names, so that renaming never changes what is shown."""
+    named = _renderer(summary, model, title, converted_from)
+    nameless = named
+    if model.names is not None:
+        settings = {name: value for name, value in summary.settings.items() if name != "names"}
+        bare = replace(summary, clusters=[replace(each, name=None) for each in summary.clusters], settings=settings)
+        nameless = _renderer(bare, replace(model, names=None), title, converted_from)
+    for view, scatter in choices:
+        page = nameless(view, scatter)
+        if len(page.encode(errors="replace")) + _NAME_BYTES * len(view.clusters) <= MAX_BYTES or not view.halved():
+            return page if nameless is named else named(view, scatter)
+    raise AssertionError("the last view cannot be halved")
+
+
+def _renderer(summary: Summary, model: Model, title: str, converted_from: str | None) -> Callable[[View, Scatter], str]:
     scripts = [_plotly(), (TEMPLATES / "report.js").read_text(encoding="utf-8")]
     fixed = {
         "summary": summary,
@@ -30,13 +83,14 @@ def render_report(summary: Summary, model: Model, *, title: str = "", converted_
         "scripts": scripts,
         "script_hashes": [base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in scripts],
     }
-    layout, view = template("report.html"), View.of(summary, model)
-    while True:
-        page = layout.render(fixed, view=view, scatter=scatter_data(summary, model, view))
-        smaller = view.halved()
-        if smaller is None or len(page.encode(errors="replace")) <= MAX_BYTES:
-            return page
-        view = smaller
+
+    def render(view: View, scatter: Scatter) -> str:
+        view = replace(
+            view, clusters=[replace(each, cluster=summary.clusters[each.position]) for each in view.clusters]
+        )
+        return template("report.html").render(fixed, view=view, scatter=msgspec.to_builtins(scatter))
+
+    return render
 
 
 @cache

@@ -1,7 +1,7 @@
 """The data behind the Scatter tab: sampled rows and the centers, by column and on two principal components."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,9 +22,39 @@ _SEARCH_WIDTH = 32
 _SEARCH_ROUNDS = 4
 
 
-def scatter_data(summary: Summary, model: Model, view: View) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    values: list[int | float | None]
+    centers: list[int | float | None]
+    jitter: bool
+    labels: list[str] | None = None
+    """For a text column, what each value stands for."""
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Holds no cluster's name, so that it can be read back from a page and shown under other names."""
+
+    members: list[int]
+    """For each row, the place of its cluster among those shown, or -1."""
+    columns: list[Axis]
+    opening: list[int]
+    components: list[Axis]
+
+    def suits(self, view: View) -> bool:
+        sizes = {(len(axis.values), len(axis.centers)) for axis in self.columns + self.components}
+        places = range(-1, len(view.clusters))
+        return sizes == {(len(self.members), len(view.clusters))} and all(each in places for each in self.members)
+
+
+def drawn_columns(model: Model, view: View) -> list[str]:
     clustered = columns_behind(feature.expression for feature in model.features)
-    columns = [name for name in view.columns if name in clustered]
+    return [name for name in view.columns if name in clustered]
+
+
+def scatter_data(summary: Summary, model: Model, view: View) -> Scatter:
+    columns = drawn_columns(model, view)
     points = _points(summary, model, max(_MOST_VALUES // max(len(columns), 1), _LEAST_POINTS))
     values = dict(zip(model.input_names, observed(points.values, model, missing_markers(model.steps)).T, strict=True))
     inputs = dict(zip(model.input_names, model.inputs, strict=True))
@@ -38,17 +68,8 @@ def scatter_data(summary: Summary, model: Model, view: View) -> dict[str, Any]:
 
     shown = np.full(model.k, -1)
     shown[[each.position for each in view.clusters]] = range(len(view.clusters))
-    return {
-        "clusters": [
-            {"id": shortened(str(each.cluster.id), 12), "label": shortened(each.cluster.label)}
-            | {"color": each.color, "shape": each.shape}
-            for each in view.clusters
-        ],
-        "members": shown[points.positions].tolist(),
-        "columns": axes,
-        "opening": _opening_pair(summary, columns),
-        "components": _component_axes(summary, model, view, points),
-    }
+    components = _component_axes(summary, model, view, points)
+    return Scatter(shown[points.positions].tolist(), axes, _opening_pair(summary, columns), components)
 
 
 def _opening_pair(summary: Summary, columns: list[str]) -> list[int]:
@@ -71,7 +92,7 @@ def _points(summary: Summary, model: Model, most: int) -> Points:
     return thinned(summary.points, np.array([each.weight for each in summary.clusters]), most, seed=0)
 
 
-def _number_axis(title: str, values: Floats, centers: Floats, spread: float | None) -> dict[str, Any]:
+def _number_axis(title: str, values: Floats, centers: Floats, spread: float | None) -> Axis:
     # Far finer than a screen can show, and no finer, to keep the page small.
     decimals = 4 - math.floor(math.log10(spread)) if spread else 6
 
@@ -80,28 +101,26 @@ def _number_axis(title: str, values: Floats, centers: Floats, spread: float | No
 
     seen = values[np.isfinite(values)]
     on_grid = len(seen) > _GRID_STEPS and (seen % 1 == 0).all() and np.ptp(seen) <= _GRID_STEPS
-    return {"title": title, "values": rounded(values), "centers": rounded(centers), "jitter": bool(on_grid)}
+    return Axis(title, rounded(values), rounded(centers), bool(on_grid))
 
 
-def _text_axis(summary: Summary, view: View, column: TextInput, codes: Floats) -> dict[str, Any]:
+def _text_axis(summary: Summary, view: View, column: TextInput, codes: Floats) -> Axis:
     """Categories become places on the axis. A center is drawn at its cluster's commonest one."""
     categories, states = CategoryStates.of(column), summary.states[column.name]
     places = {state: place for place, state in enumerate(states)}
     values = [places[categories.states[state]] for state in categories.classify(codes)]
     centers = [int(np.argmax(each.cluster.profile[column.name])) for each in view.clusters if states]
     used = {place: turn for turn, place in enumerate(sorted({*values, *centers}))}
-    return {
-        "title": shortened(column.name),
-        "values": [used[place] for place in values],
-        "centers": [
-            used[place] if each.cluster.size else None for place, each in zip(centers, view.clusters, strict=True)
-        ],
-        "jitter": True,
-        "labels": [shortened(states[place].label, 30) for place in used],
-    }
+    return Axis(
+        shortened(column.name),
+        [used[place] for place in values],
+        [used[place] if each.cluster.size else None for place, each in zip(centers, view.clusters, strict=True)],
+        jitter=True,
+        labels=[shortened(states[place].label, 30) for place in used],
+    )
 
 
-def _component_axes(summary: Summary, model: Model, view: View, points: Points) -> list[dict[str, Any]]:
+def _component_axes(summary: Summary, model: Model, view: View, points: Points) -> list[Axis]:
     """The two directions of most variance among the points, or among the centers if there are no points."""
     centers = model.centers * weight_factors(model)
     if len(points.values):

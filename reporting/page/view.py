@@ -1,5 +1,6 @@
 """Which clusters, columns and features the page has room for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ...model import Model
@@ -53,3 +54,10 @@ class View:
     def halved(self) -> "View | None":
         room = max(len(self.columns), len(self.features)) // 2
         return replace(self, columns=self.columns[:room], features=self.features[:room]) if room else None
+
+    def halvings(self) -> Iterator["View"]:
+        """This view, and ever smaller ones."""
+        view: View | None = self
+        while view:
+            yield view
+            view = view.halved()

@@ -30,6 +30,7 @@
 
   const pickers = all(".picker select");
   const switches = all("#cluster-switches input");
+  scatter.clusters = switches.filter((each) => each.value >= 0).map((each) => each.dataset);
 
   function fillPickers() {
     pickers.forEach((picker, turn) => {
