@@ -9,7 +9,7 @@ from typing import Annotated
 import msgspec
 
 from ..exporters import serialize
-from ..model import DataError, KferryError, Model, UsageError, option, staged_files, user_path
+from ..model import DataError, Input, KferryError, Model, NumberInput, UsageError, option, staged_files, user_path
 from ..model.options import Form, Options, takes
 from ..reporting import REPORT_FILE, SUMMARY_FILE, Summary
 from ..scorers import resolve_model
@@ -73,7 +73,14 @@ def _renamed_model(files: Sequence[ModelFile], names: Names) -> Model:
     for file in files:
         if with_names(file.model, names).names != model.names:
             raise UsageError(f"{first.name} and {file.name} have different names now, so give one for every cluster")
-    return model
+    return replace(model, inputs=list(map(_as_trained, model.inputs)))
+
+
+def _as_trained(column: Input) -> Input:
+    """PMML refuses invalid numbers by default, so a column that has none comes back with a rule that does nothing."""
+    if isinstance(column, NumberInput) and not (column.rules.valid or column.rules.invalid_values):
+        return replace(column, rules=replace(column.rules, invalid="as_is"))
+    return column
 
 
 def _renamed_summary(path: Path, model: Model) -> bytes:
@@ -106,4 +113,6 @@ def _renamed_report(folder: Path, summary: bytes | None, model: Model) -> bytes:
 
 
 def _mixed(one: object, other: object) -> DataError:
-    return DataError(f"{one} and {other} hold different models, so nothing was renamed. Keep each run in its own folder")
+    return DataError(
+        f"{one} and {other} hold different models, so nothing was renamed. Keep each run in its own folder"
+    )

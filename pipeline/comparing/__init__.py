@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from ...model import public_names
 
 if TYPE_CHECKING:
-    from .comparison import Comparison
     from .job import STANDARD_OUTPUT, ComparisonJob, compare
 else:
     __all__, __getattr__, __dir__ = public_names(__name__)

@@ -50,7 +50,7 @@ class Comparison:
 
     def cells(self) -> tuple[list[list[str]], int]:
         """A header and rows, and how many columns are labels. Where a grid would not fit, the largest moves."""
-        if (grid := self._grid()) is not None:
+        if grid := self._grid(self.new_names) or self._grid({}):
             return grid, 1
         moves = ((old, new, rows) for old, row in self.table.items() for new, rows in row.items() if old != new)
         listed = [
@@ -67,8 +67,13 @@ class Comparison:
     def notes(self) -> list[str]:
         notes = []
         moves = sum(len(row) - (old in row) for old, row in self.table.items())
-        if moves > _LISTED_MOVES and self._grid() is None:
+        if not (bare_grid := self._grid({})) and moves > _LISTED_MOVES:
             notes.append(f"These are the {_LISTED_MOVES} largest of {moves:,} moves between clusters.")
+        if bare_grid and not self._grid(self.new_names):
+            others = [
+                _label(id, self.new_names) for id, name in self.new_names.items() if name != self.old_names.get(id)
+            ]
+            notes += [f"Names in the new table: {', '.join(others)}."] * bool(others)
         if self.no_cluster:
             notes.append(
                 f"Left out of the moves: {counted(self.no_cluster, 'row')} with no cluster in one table or both."
@@ -80,11 +85,12 @@ class Comparison:
             )
         return notes
 
-    def _grid(self) -> list[list[str]] | None:
+    def _grid(self, top_names: Mapping[ClusterId, str]) -> list[list[str]] | None:
+        """None if it is too large to read."""
         olds, news = sorted({*self.table, *self.left}), sorted(set(self.joined).union(*self.table.values()))
         if max(len(olds), len(news)) > _TALLEST_GRID:
             return None
-        grid = [["old \\ new", *(_label(id, self.new_names) for id in news), *["only old"] * bool(self.left)]]
+        grid = [["old \\ new", *(_label(id, top_names) for id in news), *["only old"] * bool(self.left)]]
         for old in olds:
             counts = [self.table.get(old, {}).get(new, 0) for new in news] + [self.left.get(old, 0)] * bool(self.left)
             grid.append([_label(old, self.old_names), *map("{:,}".format, counts)])

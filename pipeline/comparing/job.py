@@ -8,11 +8,10 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import polars as pl
 
 from ...engine import thread_count
-from ...model import OutputError, UsageError, check_output, option, output_name, user_path, warn
+from ...model import OutputError, UsageError, check_output, option, output_name, user_path
 from ...model.options import LIST, Form, parse_list, takes, with_commas
 from ...tables import Table, TableOptions, open_table, open_writer
 from ..options import OutputOptions, ProgressOptions, ThreadOptions
@@ -43,7 +42,9 @@ class ComparisonJob(OutputOptions, TableOptions, ThreadOptions, ProgressOptions)
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.key or len(set(self.key)) < len(self.key):
-            raise UsageError(f"{option('key')} must name the column that tells which row is which, or several different ones")
+            raise UsageError(
+                f"{option('key')} must name the column that tells which row is which, or several different ones"
+            )
         if self.cluster_column is not None and len(self.cluster_column) not in (1, 2):
             raise UsageError(f"{option('cluster_column')} takes one column, or the old table's and the new table's")
         if all(isinstance(each, str) and each == "-" for each in (self.old, self.new)):

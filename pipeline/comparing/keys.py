@@ -83,28 +83,31 @@ def shared_hashes(batches: Sequence[Hashes]) -> Hashes:
 
 
 class KeyIndex:
-    """The keys of one table, with 16 bytes a row to find them by. A join would hold both tables, and much besides."""
+    """The keys of one table, with 8 bytes a row to find them by. A join would hold both tables, and much besides.
+
+    An entry is a key's hash, with its row in place of the lowest bits. Sorted, the entries of one hash are neighbors.
+    """
 
     def __init__(self, keys: pl.DataFrame, spelling: Spelling) -> None:
-        self._keys, self._spelling = keys, spelling
-        self._hashes = np.empty(len(keys), np.uint64)
+        self._keys, self._spelling, self._row_mask = keys, spelling, np.uint64(2 ** len(keys).bit_length() - 1)
+        self._entries = np.arange(len(keys), dtype=np.uint64)
         for start in range(0, len(keys), _SLICE_ROWS):
-            self._hashes[start : start + _SLICE_ROWS] = hashed(spelling(keys.slice(start, _SLICE_ROWS)))
-        self._rows = np.argsort(self._hashes)
-        self._hashes.sort()
+            hashes = hashed(spelling(keys.slice(start, _SLICE_ROWS)))
+            self._entries[start : start + _SLICE_ROWS] |= hashes & ~self._row_mask
+        self._entries.sort()
 
     def find(self, texts: pl.DataFrame, hashes: Hashes) -> NDArray[np.intp]:
         """The row that has each key, or ABSENT."""
-        found = np.full(len(hashes), ABSENT)
-        sought = np.argsort(hashes)  # A search in rising order stays in the processor's cache.
-        places = self._hashes.searchsorted(hashes[sought])
+        found, starts = np.full(len(hashes), ABSENT), hashes & ~self._row_mask
+        sought = np.argsort(starts)  # A search in rising order stays in the processor's cache.
+        places = self._entries.searchsorted(starts[sought])
         while True:
-            alike = places < len(self._hashes)
-            alike[alike] = self._hashes[places[alike]] == hashes[sought[alike]]
+            alike = places < len(self._entries)
+            alike[alike] = (self._entries[places[alike]] & ~self._row_mask) == starts[sought[alike]]
             sought, places = sought[alike], places[alike]
             if not sought.size:
                 return found
-            rows = self._rows[places]
+            rows = (self._entries[places] & self._row_mask).astype(np.intp)
             same = (self._spelling(self._keys[rows]) == texts[sought]).to_numpy().all(axis=1)
             found[sought[same]] = rows[same]
             sought, places = sought[~same], places[~same] + 1

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...model import DataError, RowError, option, quoted, warn
+from ...model import DataError, RowError, option, warn
 from ...reporting import shortened
-from ...tables import Batch, TableOptions, category_text, match_columns, open_table, pick, unnamed
+from ...tables import Batch, TableOptions, category_text, match_columns, open_table, pick
 from .columns import cluster_column, name_column
 from .keys import Hashes, Spelling, among, hashed, shared_hashes
 
@@ -98,7 +98,7 @@ class ScoredTable:
         except DataError as error:
             raise error.within(self.name) from None
         for name, text in zip(self.key, texts, strict=True):
-            cells = text.str.strip_chars()
+            cells = text if keys[name].dtype.is_numeric() else text.str.strip_chars()
             if (gaps := cells.is_in(["", *batch.notation.missing]).fill_null(True)).any():
                 row: int = gaps.arg_true()[0]
                 remedy = "Fill it in, or remove the row"
@@ -108,11 +108,10 @@ class ScoredTable:
         return KeyedRows(batch, keys, texts, hashed(texts))
 
     def _codes(self, labels: pl.DataFrame, gaps: Sequence[str]) -> Codes:
-        texts = pl.DataFrame({str(at): category_text(column) for at, column in enumerate(labels)}).fill_null("")
-        distinct, codes = texts.unique(maintain_order=True), dict[str, int]()
-        for text, *name in distinct.iter_rows():
-            if text.strip() in ("", "NaN", *gaps):
-                codes[text] = NO_CLUSTER
+        texts = pl.DataFrame({str(at): category_text(column) for at, column in enumerate(labels)})
+        codes: dict[str, int] = {}
+        for text, *name in texts.unique(maintain_order=True).iter_rows():
+            if text is None or text.strip() in ("", "NaN", *gaps):
                 continue
             # A gap makes floats of a pandas column of whole numbers.
             id = _NEEDLESS_DECIMALS.sub(r"\1", self._unguarded(text))

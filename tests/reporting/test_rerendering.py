@@ -9,9 +9,8 @@ import pytest
 
 from kferry.model import DataError
 from kferry.pipeline import train
-from kferry.reporting import Summary, render_report
+from kferry.reporting import Summary, render_report, rerendered
 from kferry.reporting.page import rendering
-from kferry.reporting.page.rendering import rerendered
 from tests.conftest import PENGUINS
 from tests.reporting.measuring.tables import plain_model, summary_of
 
