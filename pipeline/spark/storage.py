@@ -1,13 +1,16 @@
 """Files as Spark sees them, through Hadoop's file system interface."""
 
+import re
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
-from ...model import DataError, OutputError, option
+from ...model import Alongside, DataError, OutputError, UsageError, option
+from .listing import Listing
 
 _SPARK_OUTPUT = ("part-", ".part-", "_SUCCESS", "._SUCCESS")
 
@@ -19,23 +22,22 @@ def _locate(session: SparkSession, name: str) -> tuple[Any, Any]:
     return system, system.makeQualified(path)
 
 
-def first_file(session: SparkSession, name: str) -> str:
-    """A data file of the table, which tells its format."""
-    system, path = _locate(session, name)
-    pending = list(system.globStatus(path) or ())
-    while pending:
-        entry = pending.pop()
-        if entry.isDirectory():
-            inside = system.listStatus(entry.getPath())
-            pending.extend(each for each in inside if not each.getPath().getName().startswith(("_", ".")))
-        elif entry.getLen():
-            return entry.getPath().toString()
-    raise DataError(f"{name} does not exist, or holds no data, as Spark sees it")
+def first_file(session: SparkSession, name: str) -> tuple[str, bytes]:
+    """A data file of the table and its first bytes, which tell the format. Files that Spark would skip are named."""
+    if re.match(r"[^/]+://[^/@]*:.*@|[^/]+://.*[?&;](password|pwd)=", name, re.IGNORECASE):
+        raise UsageError("Spark takes no password in the URL of a table. Put it in Spark's own configuration")
+    try:
+        system, path = _locate(session, name)
+    except Py4JJavaError as error:
+        raise DataError(f"Spark cannot open {name}: {error.java_exception.getMessage()}") from None
+    return Listing(session, system, name, path).first_file()
 
 
 @contextmanager
-def staged_folder(session: SparkSession, name: str, overwrite: bool, inputs: Sequence[str]) -> Iterator[str]:
-    """Yield a hidden folder for Spark to write, which becomes `name` if the block ends well."""
+def staged_folder(
+    session: SparkSession, name: str, overwrite: bool, inputs: Sequence[str], alongside: Alongside = nullcontext
+) -> Iterator[str]:
+    """Yield a hidden, private folder for Spark to write, which becomes `name` if the block ends well."""
     system, path = _locate(session, name)
     if system.exists(path):
         inside = path.toUri().toString().rstrip("/") + "/"
@@ -49,18 +51,46 @@ def staged_folder(session: SparkSession, name: str, overwrite: bool, inputs: Seq
                     f"{name} is not a folder of Spark's part files, so it is not replaced. Choose another"
                 )
 
-    new, old = (
-        _locate(session, f"{path.getParent()}/.kferry-{role}-{secrets.token_hex(6)}")[1] for role in ("partial", "old")
-    )
+    home = path.getParent()
+    while not system.exists(home) and not home.isRoot():
+        home = home.getParent()
+    # Not named as local scratch folders are: it holds no lock, so a local job would clear it as abandoned.
+    scratch = _locate(session, f"{home.toString()}/.kferry-spark-{secrets.token_hex(6)}")[1]
+    new, old = scratch.suffix("/new"), scratch.suffix("/old")
+    java: Any = session.sparkContext._jvm
+    permission = java.org.apache.hadoop.fs.permission.FsPermission
     try:
+        system.mkdirs(scratch, permission("700"))
         yield new.toString()
-        replacing = system.exists(path)
-        if replacing and not system.rename(path, old):
-            raise OutputError(f"cannot replace {name}")
-        if not system.rename(new, path):
-            if replacing:
-                system.rename(old, path)
-            raise OutputError(f"cannot move the finished output to {name}")
-        system.delete(old, True)
+        if replacing := system.exists(path):
+            _keep_access(system, permission, path, new)
+        with alongside():
+            system.mkdirs(path.getParent())
+            if replacing and not system.rename(path, old):
+                raise OutputError(f"cannot replace {name}")
+            if not system.rename(new, path):
+                raise OutputError(f"cannot move the finished output to {name}")
     finally:
-        system.delete(new, True)
+        # If the earlier output cannot be put back, it stays in the hidden folder.
+        if system.exists(path) or not system.exists(old) or system.rename(old, path):
+            system.delete(scratch, True)
+
+
+def _keep_access(system: Any, permission: Any, old: Any, new: Any) -> None:
+    """Give the new folder and its files the owner, group and permissions of the old, as far as this user may."""
+    pairs = [(system.getFileStatus(old), system.getFileStatus(new))]
+    if parts := [each for each in system.listStatus(old) if each.getPath().getName().startswith("part-")]:
+        pairs += [(parts[0], each) for each in system.listStatus(new)]
+    for before, after in pairs:
+        mode = before.getPermission().toShort() & 0o777
+        if before.getGroup() != after.getGroup():
+            try:
+                system.setOwner(after.getPath(), None, before.getGroup())
+            except Py4JJavaError:
+                mode &= ~0o070 | (mode & 0o007) << 3  # Another group gets no more than everyone had.
+        if mode != after.getPermission().toShort():
+            with suppress(Py4JJavaError):
+                system.setPermission(after.getPath(), permission(f"{mode:03o}"))
+        if before.getOwner() != after.getOwner():
+            with suppress(Py4JJavaError):
+                system.setOwner(after.getPath(), before.getOwner(), None)

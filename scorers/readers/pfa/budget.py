@@ -13,6 +13,8 @@ from ....model.limits import (
     MAX_PFA_STEPS,
     MAX_SAVED_PFA_STEPS,
     PFA_STEPS_PER_FORM,
+    PFA_STEPS_PER_ITEM,
+    check_limit,
 )
 from .values import Value
 
@@ -28,7 +30,7 @@ class Budget:
     def reach(self, form: object, items: int = 0) -> None:
         if id(form) not in self._reached:
             self._reached.add(id(form))
-            earned = self._allowed + PFA_STEPS_PER_FORM * (1 + items)
+            earned = self._allowed + PFA_STEPS_PER_FORM + PFA_STEPS_PER_ITEM * items
             self._allowed = min(earned, self._spent + MAX_SAVED_PFA_STEPS, MAX_PFA_STEPS)
 
     def spend(self, steps: int) -> None:
@@ -43,8 +45,7 @@ class Budget:
         if isinstance(result, Expression):
             self.spend(2 + len(result.table) if isinstance(result, Lookup) else 2)
             self._nodes.add(result.digest)
-            if len(self._nodes) > MAX_EXPRESSION_NODES:
-                raise InvalidModelError(f"the action is past the limit of {MAX_EXPRESSION_NODES:,} expression nodes")
+            check_limit(len(self._nodes), MAX_EXPRESSION_NODES, "expression nodes")
         elif isinstance(result, list | dict | str):
             self.spend(len(result))
         return result
@@ -64,5 +65,5 @@ def check_calls(functions: Mapping[str, Any]) -> None:
                 pending.extend(form)
         return total
 
-    if any(size(name) > MAX_PFA_FUNCTION_FORMS for name in functions):
-        raise InvalidModelError(f"a function's calls expand past the limit of {MAX_PFA_FUNCTION_FORMS:,} expressions")
+    for name in functions:
+        check_limit(size(name), MAX_PFA_FUNCTION_FORMS, "expressions in one function, with its calls written out")
