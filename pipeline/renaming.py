@@ -1,6 +1,7 @@
 """Names the clusters in all of a training folder's files."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,10 +12,12 @@ import msgspec
 from ..exporters import serialize
 from ..model import DataError, Input, KferryError, Model, NumberInput, UsageError, option, staged_files, user_path
 from ..model.options import Form, Options, takes
-from ..reporting import REPORT_FILE, SUMMARY_FILE, Summary
+from ..reporting import SUMMARY_FILE, Summary
 from ..scorers import resolve_model
 from ..scorers.readers import ModelFile
 from .labeling import CLUSTER_NAMES, Names, with_names
+
+_TITLED_BY_TABLE = re.compile(r"<title>[0-9,]+ clusters? in ")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,8 @@ class RenamingJob(Options):
 @takes(RenamingJob)
 def rename(job: RenamingJob) -> Model:
     """Name the clusters in all of a training folder's files, with no retraining. Returns the renamed model."""
+    from ..reporting import REPORT_FILE
+
     folder = user_path(job.folder)
     if not folder.is_dir():
         raise UsageError(
@@ -99,13 +104,18 @@ def _renamed_summary(path: Path, model: Model) -> bytes:
 
 
 def _renamed_report(folder: Path, summary: bytes | None, model: Model) -> bytes:
-    from ..reporting import rerendered
+    from ..reporting import REPORT_FILE, rerendered
 
     if summary is None:
         raise DataError(
             f"{folder} has no {SUMMARY_FILE}, which {REPORT_FILE} is made from. Restore it, or move the report away"
         )
     page = (folder / REPORT_FILE).read_text(encoding="utf-8", errors="replace")
+    if _TITLED_BY_TABLE.search(page):
+        raise DataError(
+            f"{folder / REPORT_FILE} was made by `kferry report`, from figures that {SUMMARY_FILE} lacks. "
+            "Move it out of the folder, and make it again after renaming"
+        )
     try:
         return rerendered(page, Summary.from_json(summary), model).encode()
     except DataError as error:

@@ -15,7 +15,7 @@ from kferry.pipeline.cli import main
 from tests.conftest import PENGUINS
 from tests.test_architecture import FILES
 
-JOBS = ["train", "score", "verify", "convert", "report"]
+JOBS = ["train", "score", "verify", "convert", "report", "rename", "compare"]
 
 
 def declared(job):

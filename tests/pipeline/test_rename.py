@@ -125,6 +125,8 @@ def test_a_file_of_another_model_is_refused(name, folder, tmp_path):
 
 
 def test_a_file_that_could_not_be_made_again_is_refused(folder, runs):
+    kferry.report(folder, ROOT / "examples/new_penguins.csv", folder / "report.html", overwrite=True)
+    refused(folder, NAMES, DataError, "was made by `kferry report`")
     summary = (folder / "summary.json").read_bytes()
     (folder / "summary.json").write_bytes(summary[:100])
     refused(folder, NAMES, InvalidModelError, "summary.json: the summary is damaged")
