@@ -20,6 +20,8 @@ from .pairing import NOT_THERE, Pairing, pair_rows
 from .scored import NO_CLUSTER, Codes, ScoredTable
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
+_MOST_THREADS = 2
+"""Each holds a batch in memory, and Polars has threads of its own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,9 @@ class ComparisonJob(OutputOptions, TableOptions, ThreadOptions, ProgressOptions)
 @takes(ComparisonJob)
 def compare(job: ComparisonJob) -> Comparison:
     """Count the rows that moved between clusters, from one scored table to another."""
-    options, threads, columns = TableOptions.of(job), thread_count(job.threads), job.cluster_column or [None]
+    # No column is read as numbers, so a pass to find the decimal mark would be wasted.
+    options = TableOptions.of(job, decimal=job.decimal or ".")
+    threads, columns = min(thread_count(job.threads), _MOST_THREADS), job.cluster_column or [None]
     old = ScoredTable(job.old, "old", job.key, columns[0], options, threads)
     new = ScoredTable(job.new, "new", job.key, columns[-1], options, threads)
     if job.out is not None:

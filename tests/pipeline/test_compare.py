@@ -62,6 +62,11 @@ def test_any_two_formats(old, new):
     assert (result.old_names, result.new_names) == ({0: "low", 1: "high"}, {0: "low", 1: "top"})
 
 
+def test_semicolons_and_decimal_commas():
+    OLD.with_columns(distance=pl.col("id") / 7).write_csv("old.csv", separator=";", decimal_comma=True)
+    assert figures(kferry.compare("old.csv", NEW, key="id")) == FIGURES
+
+
 def test_tables_in_memory():
     assert figures(kferry.compare(OLD.to_pandas(), NEW.to_arrow(), key="id")) == FIGURES
 
