@@ -1,10 +1,14 @@
 """Numbers and lists as people read them, in the terminal and in the report."""
 
 import math
+import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 NO_VALUE = "–"
+
+_FIRST_YEAR, _LAST_YEAR, _MOST_YEARS_SPREAD = 1800, 2200, 60
 
 
 def number(value: float | None, spread: float | None = None) -> str:
@@ -13,6 +17,8 @@ def number(value: float | None, spread: float | None = None) -> str:
         return NO_VALUE
     if value == 0 and not spread:
         return "0"
+    if spread and 0.1 <= spread < _MOST_YEARS_SPREAD and _FIRST_YEAR <= value <= _LAST_YEAR:
+        return f"{value:.1f}"  # Likely a year, which reads badly with a comma or many decimals.
     decimals = 2 - _exponent(spread) if spread else 3 - _exponent(value)
     if decimals > 7 or abs(value) >= 1e12:
         digits = _exponent(value) + decimals + 1 if value else 1
@@ -55,7 +61,31 @@ def listed(items: Sequence[object], most: int = 10) -> str:
 
 
 def shortened(text: str, length: int = 60) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+    """Cut in the middle, since long names often differ only at the end."""
+    end = length // 3
+    return text if len(text) <= length else f"{text[: length - end - 1]}…{text[len(text) - end :]}"
+
+
+def told_apart(texts: Iterable[str], length: int = 60) -> dict[str, str]:
+    """Each text shortened, and no two alike. Those that would be show where they first differ, or get a number."""
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    for text in dict.fromkeys(texts):
+        alike[shortened(text, length)].append(text)
+    found: dict[str, str] = {}
+    taken: set[str] = set()
+    for short, group in alike.items():
+        start = length // 4
+        resume = max(len(os.path.commonprefix(group)) - length // 8, start)  # noqa: RUF071
+        for text in group:
+            stem = shown = (
+                short if len(group) == 1 else f"{text[:start]}…{shortened(text[resume:], length - start - 1)}"
+            )
+            copy = 1
+            while shown in taken:
+                shown = f"{stem} ({(copy := copy + 1)})"
+            found[text] = shown
+            taken.add(shown)
+    return found
 
 
 def setting_texts(settings: dict[str, Any]) -> Iterable[tuple[str, str]]:

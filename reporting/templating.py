@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from . import cells, figure_texts
+from . import cells, described, figure_texts
 
 if TYPE_CHECKING:
     from jinja2 import Environment, Template
@@ -28,7 +28,7 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.globals["cells"] = cells
+    environment.globals.update(cells=cells, described=described)
     environment.filters.update(
         number=figure_texts.number,
         percent=figure_texts.percent,
@@ -36,6 +36,7 @@ def _environment() -> "Environment":
         counted=figure_texts.counted,
         listed=figure_texts.listed,
         shortened=figure_texts.shortened,
+        told_apart=figure_texts.told_apart,
         setting_texts=figure_texts.setting_texts,
         grouped="{:,}".format,
     )

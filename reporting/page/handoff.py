@@ -8,7 +8,8 @@ import numpy as np
 from ...engine import BAD_ROW, Engine
 from ...exporters import avro_names
 from ...model import UNSEEN, Model, TextInput, output_name
-from ..figure_texts import counted
+from ..figure_texts import counted, shortened
+from ..measuring import CategoryStates
 from ..summary import Summary
 
 _WIDTH = 88
@@ -45,8 +46,11 @@ row = {row}
 feed = {feed}
 cluster, distance = session.run([{cluster!r}, {distance!r}], feed)
 print(cluster[0], distance[0])"""
-_COLUMN_FEED = "{name: np.array([[value]]) for name, value in row.items()}"
-_MATRIX_FEED = "{'X': np.array([list(row.values())])}"
+_COLUMN_FEED = """{
+    name: np.array([[value]], dtype=object if isinstance(value, str) else np.float64)
+    for name, value in row.items()
+}"""
+_MATRIX_FEED = "{'X': np.array([list(row.values())], dtype=np.float64)}"
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,32 @@ class HandoffFile:
     outputs: list[tuple[str, str]]
     missing: str
     code: str
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """What a text column takes."""
+
+    categories: list[str]
+    aliases: list[tuple[str, str]]
+    otherwise: str
+    """What becomes of any other text."""
+
+
+def accepted_texts(model: Model) -> dict[str, Accepted]:
+    return {column.name: _accepted(column) for column in model.inputs if isinstance(column, TextInput)}
+
+
+def _accepted(column: TextInput) -> Accepted:
+    rules = column.rules
+    otherwise = {
+        "as_is": "is scored as none of these",
+        "as_missing": "counts as missing",
+        "as_value": f"counts as {shortened(rules.invalid_replacement or '')!r}",
+        "return_invalid": "is refused",
+    }[rules.invalid if rules.closed else "as_is"]
+    categories = [state.label for state in CategoryStates.of(column).states if state.kind == "category"]
+    return Accepted(categories, list(column.aliases), otherwise)
 
 
 def handoff(model: Model, summary: Summary, converted_from: str | None) -> list[HandoffFile]:

@@ -12,17 +12,20 @@ from pathlib import Path
 import msgspec
 
 from ...model import DataError, MissingDependencyError, Model, option
+from ...model.graph import divides_by_length
+from ..cells import is_weighted
+from ..figure_texts import told_apart
 from ..readable import input_kind, measure_text
 from ..summary import Summary
 from ..templating import TEMPLATES, template
-from .handoff import handoff
+from .handoff import accepted_texts, handoff
 from .scatter import Scatter, drawn_columns, scatter_data
 from .view import View
 
 REPORT_FILE = "report.html"
 MAX_BYTES = 7_900_000
 
-_NAME_BYTES = 8000
+_NAME_BYTES = 6000
 """The most that one cluster's name adds to the page, over all the places where it stands."""
 _DATA = re.compile('<script type="application/json" id="data">([^<]*)</script>')
 
@@ -77,7 +80,10 @@ def _renderer(summary: Summary, model: Model, title: str, converted_from: str | 
     fixed = {
         "summary": summary,
         "title": title,
-        "measure": measure_text(model),
+        "measure": "cosine" if _is_cosine(model) else measure_text(model),
+        "weighted": is_weighted(summary.clusters),
+        "titles": told_apart([*summary.columns, *summary.population.scaled.center, *summary.left_out], 120),
+        "accepted": accepted_texts(model),
         "kinds": {column.name: input_kind(column) for column in model.inputs},
         "handoff": handoff(model, summary, converted_from),
         "scripts": scripts,
@@ -91,6 +97,10 @@ def _renderer(summary: Summary, model: Model, title: str, converted_from: str | 
         return template("report.html").render(fixed, view=view, scatter=msgspec.to_builtins(scatter))
 
     return render
+
+
+def _is_cosine(model: Model) -> bool:
+    return model.measure == "euclidean" and all(divides_by_length(each.expression) for each in model.features)
 
 
 @cache

@@ -8,7 +8,8 @@ import numpy as np
 from ...engine import Floats
 from ...model import Model, TextInput
 from ...model.graph import columns_behind, missing_markers
-from ..figure_texts import percent, shortened
+from ..cells import commonest_state, state_labels
+from ..figure_texts import percent, told_apart
 from ..measuring import CategoryStates, figures, filled_features, observed, thinned, weight_factors
 from ..records import Points
 from ..summary import Summary
@@ -58,25 +59,27 @@ def scatter_data(summary: Summary, model: Model, view: View) -> Scatter:
     points = _points(summary, model, max(_MOST_VALUES // max(len(columns), 1), _LEAST_POINTS))
     values = dict(zip(model.input_names, observed(points.values, model, missing_markers(model.steps)).T, strict=True))
     inputs = dict(zip(model.input_names, model.inputs, strict=True))
-    axes = []
+    axes, titles = [], told_apart(columns, 48)
     for name in columns:
         if isinstance(column := inputs[name], TextInput):
-            axes.append(_text_axis(summary, view, column, values[name]))
+            axes.append(_text_axis(titles[name], summary, view, column, values[name]))
         else:
             centers = np.array([each.cluster.center[name] for each in view.clusters], dtype=float)
-            axes.append(_number_axis(shortened(name), values[name], centers, summary.population.std[name]))
+            axes.append(_number_axis(titles[name], values[name], centers, summary.population.std[name]))
 
     shown = np.full(model.k, -1)
     shown[[each.position for each in view.clusters]] = range(len(view.clusters))
     components = _component_axes(summary, model, view, points)
-    return Scatter(shown[points.positions].tolist(), axes, _opening_pair(summary, columns), components)
+    return Scatter(shown[points.positions].tolist(), axes, _opening_pair(summary, columns, axes), components)
 
 
-def _opening_pair(summary: Summary, columns: list[str]) -> list[int]:
+def _opening_pair(summary: Summary, columns: list[str], axes: list[Axis]) -> list[int]:
     """The most telling number column, and the one that adds most to it. The second most telling often repeats it."""
     numbers = [place for place, name in enumerate(columns) if name in summary.population.center]
     if len(numbers) < 2:
         return [*numbers, *(place for place in range(len(columns)) if place not in numbers), 0, 0][:2]
+    varied = [place for place in numbers if not axes[place].jitter]
+    numbers = varied if len(varied) >= 2 else numbers  # A column of few values draws only stripes.
     shifts = [
         [number_shift(each.mean[columns[place]], summary.population, columns[place]) for each in summary.clusters]
         for place in numbers
@@ -104,19 +107,22 @@ def _number_axis(title: str, values: Floats, centers: Floats, spread: float | No
     return Axis(title, rounded(values), rounded(centers), bool(on_grid))
 
 
-def _text_axis(summary: Summary, view: View, column: TextInput, codes: Floats) -> Axis:
-    """Categories become places on the axis. A center is drawn at its cluster's commonest one."""
+def _text_axis(title: str, summary: Summary, view: View, column: TextInput, codes: Floats) -> Axis:
+    """Categories become places on the axis. A center is drawn at its cluster's commonest state, as in Center Points."""
     categories, states = CategoryStates.of(column), summary.states[column.name]
     places = {state: place for place, state in enumerate(states)}
     values = [places[categories.states[state]] for state in categories.classify(codes)]
-    centers = [int(np.argmax(each.cluster.profile[column.name])) for each in view.clusters if states]
-    used = {place: turn for turn, place in enumerate(sorted({*values, *centers}))}
+    centers = [commonest_state(each.cluster, column.name) for each in view.clusters]
+    labels = state_labels(states, 30)
+    used = {
+        place: turn for turn, place in enumerate(sorted({*values, *(each for each in centers if each is not None)}))
+    }
     return Axis(
-        shortened(column.name),
+        title,
         [used[place] for place in values],
-        [used[place] if each.cluster.size else None for place, each in zip(centers, view.clusters, strict=True)],
+        [None if place is None else used[place] for place in centers],
         jitter=True,
-        labels=[shortened(states[place].label, 30) for place in used],
+        labels=[labels[place] for place in used],
     )
 
 

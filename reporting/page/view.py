@@ -1,10 +1,12 @@
 """Which clusters, columns and features the page has room for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...model import Model
+from ...model.graph import columns_by_step
 from ..cells import within_scaled
+from ..measuring import feature_names
 from ..records import Cluster
 from ..summary import Summary
 
@@ -35,6 +37,8 @@ class View:
     columns: list[str]
     """Most telling first, like the features."""
     features: list[str]
+    sources: list[tuple[str, list[str]]]
+    """Each column with its features, largest WCSS first. A feature that mixes columns stands for itself."""
 
     @staticmethod
     def of(summary: Summary, model: Model) -> "View":
@@ -45,15 +49,16 @@ class View:
         ]
         room = TELLING_COLUMNS if len(summary.columns) > MOST_COLUMNS else _MOST_CELLS // len(clusters)
         between = {
-            name: (total or 0.0) - within_scaled(summary.clusters, name)
+            name: (total or 0.0) - within_scaled(summary.clusters, [name])
             for name, total in summary.population.scaled.wcss.items()
         }
         features = sorted(between, key=lambda name: -between[name])
-        return View(clusters, list(summary.separation)[:room], features[:room])
+        sources = sorted(_features_by_column(model).items(), key=lambda each: -within_scaled(summary.clusters, each[1]))
+        return View(clusters, list(summary.separation)[:room], features[:room], sources[:room])
 
     def halved(self) -> "View | None":
         room = max(len(self.columns), len(self.features)) // 2
-        return replace(self, columns=self.columns[:room], features=self.features[:room]) if room else None
+        return View(self.clusters, self.columns[:room], self.features[:room], self.sources[:room]) if room else None
 
     def halvings(self) -> Iterator["View"]:
         """This view, and ever smaller ones."""
@@ -61,3 +66,12 @@ class View:
         while view:
             yield view
             view = view.halved()
+
+
+def _features_by_column(model: Model) -> dict[str, list[str]]:
+    behind = columns_by_step(model.steps, past_lengths=True)
+    found: dict[str, list[str]] = {}
+    for name, feature in zip(feature_names(model), model.features, strict=True):
+        columns = behind[feature.expression]
+        found.setdefault(min(columns) if len(columns) == 1 else name, []).append(name)
+    return found

@@ -43,6 +43,17 @@ def test_the_handoff_lines_run_in_each_runtime(tmp_path):
     run_python(blocks, tmp_path)
 
 
+@pytest.mark.parametrize("layout", ["columns", "positional"])
+def test_the_handoff_lines_take_whole_numbers(tmp_path, layout):
+    model = plain_model([[3750, 2]], layout=layout)
+    for format in ("pmml", "pfa", "onnx"):
+        export(model, tmp_path / f"model.{format}")
+    blocks = code_blocks(render_report(summary_of(model, [[3750, 2]]), model), "python")
+    whole = [block.replace(".0,", ",") for block in blocks]
+    assert all(": 3750," in block for block in whole)
+    run_python(whole if layout == "columns" else whole[2:], tmp_path)
+
+
 def test_the_handoff_of_a_given_file_converts_it_first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     export(plain_model([[0, 0], [5, 5]], layout="positional"), "my model.pfa")
