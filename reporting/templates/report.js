@@ -96,14 +96,17 @@
     return { tickvals: ticks.map(to), ticktext: ticks.map(text) };
   }
 
-  const mostTicks = (turn) => (turn === 0 && !printing && plot.clientWidth < 600 ? 6 : 12);
+  const isNarrow = () => !printing && plot.clientWidth < 600;
+  const mostTicks = (turn) => (turn === 0 && isNarrow() ? 6 : 12);
+  const wrapped = (text) => (text.match(/.{1,11}(?:[ …]|$)|.{1,11}/gsu) ?? []).map(plain).join("<br>");
 
   function axisLayout(axis, turn) {
     const text = plain(axis.title) + (axis.scale === EVEN ? "" : " (compressed scale)");
     const common = { title: { text, standoff: 10 }, type: "linear", range: [...axis.range] };
     if (axis.scale !== EVEN) return { ...common, ...compressedTicks(axis.scale, axis.range, mostTicks(turn)) };
     if (!axis.labels) return { ...common, exponentformat: Math.max(...axis.range.map(Math.abs)) < 1 ? "e" : "B" };
-    return { ...common, tickvals: axis.labels.map((_, place) => place), ticktext: axis.labels.map(plain), showgrid: false };
+    const ticktext = axis.labels.map(isNarrow() && axis.labels.length <= 8 ? wrapped : plain);
+    return { ...common, tickvals: [...axis.labels.keys()], ticktext, showgrid: false };
   }
 
   // Rows that share a category or a whole number are spread over a band, by a sequence that fills it evenly.
