@@ -16,7 +16,7 @@ if TYPE_CHECKING:
         weight_factors,
     )
     from .options import ReportOptions
-    from .page import REPORT_FILE, render_report
+    from .page import REPORT_FILE, render_report, rerendered
     from .readable import feature_notes, formulas, input_kind, measure_text, rule_texts
     from .records import Cluster, Match
     from .summary import SUMMARY_FILE, Summary
