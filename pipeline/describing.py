@@ -50,9 +50,7 @@ class Describer:
         wanted = PreparationOptions(columns=find_columns("describe", options.describe, source.columns))
         known = Known(default_gaps=default_gaps)
         try:
-            chosen = choose_inputs(
-                profile_table(source, wanted, ()), wanted, wanted.asked_for, source.name, default_gaps
-            )
+            chosen = choose_inputs(profile_table(source, wanted, known), wanted, wanted.asked_for, source.name, known)
         except DataError as error:
             raise error.within(option("describe")) from None
         return cls(source, chosen.inputs, examples)
