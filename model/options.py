@@ -36,6 +36,8 @@ class Form:
     shell_type: type = str
     gather: Callable[[list[str]], Any] | None = None
     """For a flag that may be repeated, what to make of its values."""
+    needed_in_shell: bool = False
+    """For an option that a function can do without, since it returns its result."""
 
 
 def parse_list(mark: str, given: Any) -> tuple[str, ...]:

@@ -19,7 +19,14 @@ OnnxInput = Literal["columns", "matrix"]
 def _parse_names(mark: str, given: Any) -> Names:
     if isinstance(given, set | frozenset):
         raise UsageError(f"{mark} needs an order, which a set lacks. Pass a list, or a mapping from id to name")
-    return {str(id): str(name) for id, name in given.items()} if isinstance(given, Mapping) else parse_list(mark, given)
+    names = (
+        {str(id): str(name) for id, name in given.items()} if isinstance(given, Mapping) else parse_list(mark, given)
+    )
+    if any(
+        "\ud800" <= character <= "\udfff" for character in "".join(names.values() if isinstance(names, dict) else names)
+    ):
+        raise UsageError(f"{mark} is not valid Unicode text")
+    return names
 
 
 CLUSTER_NAMES = Form("A,B", _parse_names, gather=with_commas)

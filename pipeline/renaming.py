@@ -1,7 +1,6 @@
 """Names the clusters in all of a training folder's files."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,8 +15,6 @@ from ..reporting import SUMMARY_FILE, Summary
 from ..scorers import resolve_model
 from ..scorers.readers import ModelFile
 from .labeling import CLUSTER_NAMES, Names, with_names
-
-_TITLED_BY_TABLE = re.compile(r"<title>[0-9,]+ clusters? in ")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +45,6 @@ def rename(job: RenamingJob) -> Model:
         )
     files = resolve_model(folder).files()
     model = _renamed_model(files, job.names)
-    if any("\ud800" <= character <= "\udfff" for character in "".join(model.names or ())):
-        raise UsageError(f"{option('names')} is not valid Unicode text")
     contents = {
         Path(file.name).name: serialize(replace(model, layout=file.model.layout), file.format) for file in files
     }
@@ -111,11 +106,6 @@ def _renamed_report(folder: Path, summary: bytes | None, model: Model) -> bytes:
             f"{folder} has no {SUMMARY_FILE}, which {REPORT_FILE} is made from. Restore it, or move the report away"
         )
     page = (folder / REPORT_FILE).read_text(encoding="utf-8", errors="replace")
-    if _TITLED_BY_TABLE.search(page):
-        raise DataError(
-            f"{folder / REPORT_FILE} was made by `kferry report`, from figures that {SUMMARY_FILE} lacks. "
-            "Move it out of the folder, and make it again after renaming"
-        )
     try:
         return rerendered(page, Summary.from_json(summary), model).encode()
     except DataError as error:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..model import public_names
 
 if TYPE_CHECKING:
-    from .figure_texts import NO_VALUE, counted, listed, number, percent, score, setting_texts, shortened
+    from .figure_texts import NO_VALUE, counted, exact, listed, number, percent, score, setting_texts, shortened
     from .measuring import (
         CategoryStates,
         TrainingFacts,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from ..model import Feature, Input, Interval, Model, NumberInput, NumberRules, TextInput, expressions as ex
-from ..model.graph import logarithms
+from ..model.graph import divides_by_length, logarithms
 from .figure_texts import listed, shortened
 
 _INLINE_LENGTH = 48
@@ -17,6 +17,8 @@ _COMPARES = {"delta": "counts 1 if it differs", "equal": "counts 1 if it is equa
 
 
 def measure_text(model: Model) -> str:
+    if model.measure == "euclidean" and all(divides_by_length(each.expression) for each in model.features):
+        return "cosine"
     return f"Minkowski (p = {model.power:g})" if model.measure == "minkowski" else model.measure.capitalize()
 
 

@@ -1,7 +1,5 @@
 """`kferry compare`."""
 
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,15 +17,6 @@ class _Arguments(ComparisonJob):
     """Print every count as JSON."""
 
 
-def _with_optional_out(run: Callable[..., None]) -> Callable[..., None]:
-    """Other commands need `--out`, while this one prints its result."""
-    found = inspect.signature(run)
-    changed = [each.replace(default=None) if each.name == "out" else each for each in found.parameters.values()]
-    vars(run)["__signature__"] = found.replace(parameters=changed)
-    return run
-
-
-@_with_optional_out
 @command(_Arguments)
 def compare(json: bool = False, **options: Any) -> None:
     """Count the rows that moved between clusters, from one scored table to another.

@@ -48,8 +48,7 @@ def _parameter(declared: Declaration, names: set[str]) -> inspect.Parameter:
         help += f"  [default: {default}]" * bool(default is not MISSING and (default or type(default) is int))
         flags = dict.fromkeys([flag_name(name), "--" + name.replace("_", "-"), *["-o"] * (name == "out")])
         described = Option(*flags, metavar=form.placeholder or None, help=help, show_default=False)
-    # A command always writes its result somewhere, while a function may only return it.
-    absent = inspect.Parameter.empty if default is MISSING or name == "out" else False if kind is bool else None
+    absent = inspect.Parameter.empty if default is MISSING or form.needed_in_shell else False if kind is bool else None
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=absent, annotation=Annotated[kind, described]
     )

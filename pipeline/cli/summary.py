@@ -161,12 +161,12 @@ def _print_clusters(summary: Summary, most: int) -> None:
 def _print_described(clusters: Sequence[Cluster], population: Group) -> None:
     rows: dict[str, list[str]] = {}
     for name, overall in population.described.items():
-        values: list[Any] = [each.described[name] for each in (*clusters, population)]
+        values = [cast(Any, each.described)[name] for each in (*clusters, population)]
         if not isinstance(overall, dict):
             rows[name] = [number(value, overall) for value in values]
             continue
         for category in sorted(overall, key=lambda each: -(overall[each] or 0.0))[:_BRIEF_COLUMNS]:
-            rows[f"{name} = {category}"] = [percent(shares[category]) for shares in values]
+            rows[f"{name} = {category}"] = [percent(each[category]) for each in values]
     heading("Means and shares of columns that were not clustered on")
     cells = list(rows.values())
     grid("column", [*(each.label for each in clusters), "overall"], list(rows), lambda row, place: cells[row][place])

@@ -14,7 +14,7 @@ from ...model import ColumnLimits, DataError, Feature, Input, Model, NumberInput
 from ...model.expressions import MISSING, Constant, fill_missing
 from ...model.formulas import unit_length
 from ...model.graph import columns_by_step
-from ...reporting import counted, number, percent
+from ...reporting import counted, exact, number, percent
 from ...scorers import Bound, all_problems, first_error
 from ...scorers.runtimes import raw_rows
 from ...tables import value_text
@@ -186,9 +186,8 @@ def _scaled(column: NumberColumn, options: PreparationOptions, weight: float, ca
 def _taming_steps(column: NumberColumn, capped: int) -> Iterator[str]:
     low, high, roots = column.shape.taming if column.shape else Taming()
     if capped:
-        caps = [f"below at {number(low)}"] * (column.raw_range[0] < low) + [f"at {number(high)}"] * (
-            column.raw_range[1] > high
-        )
+        below, above = (exact(each) if each.is_integer() else number(each) for each in (float(low), float(high)))
+        caps = [f"below at {below}"] * (column.raw_range[0] < low) + [f"at {above}"] * (column.raw_range[1] > high)
         yield f"{counted(capped, 'row')} capped {' and '.join(caps)}"
     if roots:
         yield (

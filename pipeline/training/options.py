@@ -26,7 +26,7 @@ class TrainingJob(PreparationOptions, SearchOptions, ReportOptions, OutputOption
     k: Annotated[int | str | range | None, CLUSTER_COUNT] = None
     """The clusters: a number, a range such as 2..12, or auto. By default 3, or as many as the older model has."""
     _: KW_ONLY
-    out: Annotated[str | os.PathLike[str] | None, Form("DIR")] = None
+    out: Annotated[str | os.PathLike[str] | None, Form("DIR", needed_in_shell=True)] = None
     """The folder for the models, summary and report. It is checked before the work starts."""
     match: Annotated[ModelArgument | None, Form("OLD_MODEL")] = None
     """Give each cluster the id and name of its counterpart in this older model. Its columns, preparation and

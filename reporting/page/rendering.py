@@ -12,11 +12,10 @@ from pathlib import Path
 import msgspec
 
 from ...model import DataError, MissingDependencyError, Model, option
-from ...model.graph import divides_by_length
 from ..cells import is_weighted
 from ..figure_texts import told_apart
 from ..readable import input_kind, measure_text
-from ..summary import Summary
+from ..summary import SUMMARY_FILE, Summary
 from ..templating import TEMPLATES, template
 from .handoff import accepted_texts, handoff
 from .scatter import Scatter, drawn_columns, scatter_data
@@ -27,6 +26,7 @@ MAX_BYTES = 7_900_000
 
 _NAME_BYTES = 6000
 """The most that one cluster's name adds to the page, over all the places where it stands."""
+_TITLED_BY_TABLE = re.compile("<title>[0-9,]+ clusters? in ")
 _DATA = re.compile('<script type="application/json" id="data">([^<]*)</script>')
 
 
@@ -43,6 +43,11 @@ def render_report(summary: Summary, model: Model, *, title: str = "", converted_
 
 def rerendered(page: str, summary: Summary, model: Model) -> str:
     """A run's `page` under the names in `summary` and `model`. It keeps its sampled rows, which `summary` lacks."""
+    if _TITLED_BY_TABLE.search(page):
+        raise DataError(
+            f"{REPORT_FILE} was made by `kferry report`, from figures that {SUMMARY_FILE} lacks. "
+            "Move it out of the folder, and make it again after renaming"
+        )
     found, largest = _DATA.search(page), View.of(summary, model)
     try:
         scatter = msgspec.json.decode(found[1] if found else "", type=_Embedded).scatter
@@ -80,7 +85,7 @@ def _renderer(summary: Summary, model: Model, title: str, converted_from: str | 
     fixed = {
         "summary": summary,
         "title": title,
-        "measure": "cosine" if _is_cosine(model) else measure_text(model),
+        "measure": measure_text(model),
         "weighted": is_weighted(summary.clusters),
         "titles": told_apart([*summary.columns, *summary.population.scaled.center, *summary.left_out], 120),
         "accepted": accepted_texts(model),
@@ -97,10 +102,6 @@ def _renderer(summary: Summary, model: Model, title: str, converted_from: str | 
         return template("report.html").render(fixed, view=view, scatter=msgspec.to_builtins(scatter))
 
     return render
-
-
-def _is_cosine(model: Model) -> bool:
-    return model.measure == "euclidean" and all(divides_by_length(each.expression) for each in model.features)
 
 
 @cache
