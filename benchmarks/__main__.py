@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .measure import HEADER, Bench
 
-GROUPS = ("predict", "lloyd", "fit", "segments", "frames", "formats", "files", "streaming", "spark")
+GROUPS = ("predict", "lloyd", "fit", "segments", "frames", "formats", "files", "compare", "streaming", "spark")
 PACKAGES = ("api", "model", "exporters", "engine", "tables", "scorers", "clustering", "reporting", "pipeline")
 QUICK_GROUPS = GROUPS[:-2]
 

@@ -165,7 +165,7 @@ def _print_described(clusters: Sequence[Cluster], population: Group) -> None:
         if not isinstance(overall, dict):
             rows[name] = [number(value, overall) for value in values]
             continue
-        for category in sorted(overall, key=lambda each: -(overall[each] or 0.0))[:_BRIEF_COLUMNS]:
+        for category, _ in sorted(overall.items(), key=lambda pair: -(pair[1] or 0.0))[:_BRIEF_COLUMNS]:
             rows[f"{name} = {category}"] = [percent(each[category]) for each in values]
     heading("Means and shares of columns that were not clustered on")
     cells = list(rows.values())

@@ -97,7 +97,7 @@ def test_cosine_clusters_by_direction_and_names_a_zero_row(tmp_path):
     run = train(write_csv(tmp_path, *rows), k=2, distance="cosine", scale="none")
     assert run.labels.tolist() == [0, 0, 0, 1, 1]
     assert run.model.centers.tolist() == [[1, 0], [0, 1]]
-    with pytest.raises(DataError, match="line 7: the row is all zeros"):
+    with pytest.raises(DataError, match="line 7: all its features are zero"):
         train(write_csv(tmp_path, *rows, "0,0"), k=2, distance="cosine", scale="none")
 
 

@@ -161,10 +161,12 @@ def test_foreign_features_and_components_are_kept(later, kind, option):
     pipeline = make_pipeline(MinMaxScaler(), PCA(2), KMeans(3, random_state=0, n_init=3))
     old = train(first, pca=2).model if kind == "components" else from_sklearn(pipeline.fit(rows))
     run = train(later, **{option: old})
-    assert run.model.features == train(later, match=run).model.features == old.features
+    # The inputs of a model fitted on an array take the table's names.
+    kept = from_sklearn(pipeline.fit(first.to_pandas())) if "array" in kind else old
+    assert run.model.features == train(later, match=run).model.features == kept.features
     assert run.labels.tolist() == load(old).predict(later).tolist()
     anew = train(later, scale="robust", **{option: old})
-    assert anew.model.features != old.features and anew.labels.tolist() == run.labels.tolist()
+    assert anew.model.features != kept.features and anew.labels.tolist() == run.labels.tolist()
 
 
 def test_a_cluster_that_became_another_group_loses_its_name(old):

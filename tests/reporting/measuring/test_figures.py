@@ -238,5 +238,5 @@ def test_json_keys_tables_and_notebook():
 
 def test_rows_of_no_weight_do_not_hide_that_a_center_reveals_a_row():
     rows = np.r_[np.arange(10.0), 100 + np.arange(10.0)][:, None]
-    findings = train(rows, 2, weight=[1] * 11 + [0] * 9).summary.findings
+    findings = train(rows, 2, weight=[1] * 11 + [0] * 9, scale="zscore").summary.findings
     assert [each.clusters for each in findings if each.kind == "reveals_rows"] == [[1]]
