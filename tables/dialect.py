@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ..model import DataError, option
-from .header import SAMPLE_ROWS, best_match, check_header, filled, find_header, no_header_at, numbered_names
+from .header import SAMPLE_ROWS, best_match, check_header, filled, find_header, has_number, no_header_at, numbered_names
 from .options import WHITESPACE, TableOptions
 
 # A comma comes last, because it also occurs within numbers and names, and so loses a tie.
@@ -17,6 +17,7 @@ _DELIMITERS = "\t;|,"
 _SAMPLE_CELLS = 20_000
 _PEEK_CHARACTERS = 2**15
 _SPACED_NUMBERS = re.compile(r"\s*([-+]?[0-9.]+\s+){2,}[-+]?[0-9.]+\s*")
+_NAMED_DELIMITED = re.compile(r"\.[ct]sv(\.\w+)?$", re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -47,7 +48,7 @@ def find_dialect(text: str, name: str, options: TableOptions, expected: Collecti
     if not rows:
         raise DataError(f"{name} is empty: it has no header row")
     index = 0 if options.header else find_header(rows, expected)
-    if not given and not best_match([rows[index]], expected)[0] and _is_spaced(rows, index):
+    if not given and not best_match([rows[index]], expected)[0] and _is_spaced(rows, index, name):
         raise DataError(
             f"{name} seems to have spaces between its columns. Pass {option('delimiter', WHITESPACE)}, "
             f"or {option('delimiter', delimiter.replace(chr(9), 'tab'))} if the spaces are part of the values"
@@ -66,12 +67,17 @@ def find_dialect(text: str, name: str, options: TableOptions, expected: Collecti
     return Dialect(delimiter, [*header, *[""] * width][:width], min(len(header), width), last)
 
 
-def _is_spaced(rows: list[list[str]], index: int) -> bool:
+def _is_spaced(rows: list[list[str]], index: int, name: str) -> bool:
     """Whether the header is one cell of several words, as most rows are, or has a cell of several numbers."""
     if len(rows[index]) > 1:
         return any(_SPACED_NUMBERS.fullmatch(cell) for cell in rows[index])
     words = [" ".join(row).split() for row in rows]
-    return len(words[find_header(words, ())]) > 1 and 2 * sum(len(row) > 1 for row in words[1:]) >= len(words)
+    if len(words[find_header(words, ())]) < 2 or 2 * sum(len(row) > 1 for row in words[1:]) < len(words):
+        return False
+    # A file that calls itself CSV may be one column of phrases. Numbers, or an even grid of words, say otherwise.
+    widths = {len(row) for row in words[1:]}
+    is_grid = len(widths) == 1 and min(widths) > 2
+    return not _NAMED_DELIMITED.search(name) or is_grid or 2 * sum(map(has_number, words[1:])) >= len(words)
 
 
 def _width(header: list[str], body: list[list[str]]) -> int:

@@ -13,10 +13,16 @@ Row = Sequence[str]
 
 SAMPLE_ROWS = 100
 _NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
+_DIGITS = re.compile(r"(^[-+\u2212])?((\d{1,3}([.,'’\s]\d{3}(?!\d))+|\d+)([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_GAP, _WORD, _TRUTH, _QUANTITY = "", "word", "truth", "0"
 
 
 def filled(row: Row) -> int:
     return sum(1 for cell in row if cell.strip())
+
+
+def has_number(row: Row) -> bool:
+    return any(map(_NUMBER.fullmatch, row))
 
 
 def best_match(rows: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
@@ -38,7 +44,7 @@ def find_header(rows: Sequence[Row], expected: Collection[str]) -> int:
     counts = [filled(row) for row in rows]
     usual = sorted(counts)[len(counts) * 3 // 4]
     for index, (row, count) in enumerate(zip(rows, counts, strict=True)):
-        if any(_NUMBER.fullmatch(cell) for cell in row) and count >= usual:
+        if has_number(row) and count >= usual:
             # Data, or numbers as names. Numbers as names may have titles, or keys with values, above them.
             above = max(counts[:index], default=0)
             much_wider = above < count - 1 or (above < count and _are_years(_numbers(row)))
@@ -60,10 +66,15 @@ def check_header(rows: Sequence[Row], lines: Sequence[int], index: int, expected
                 f"{place} may not be the header, since the numbers start further down. Pass "
                 f"{option('header', later)} if the column names are there, or else {option('header', lines[index])}"
             )
-        if _is_data(header, columns):
+        if _is_data(columns):
             raise DataError(
                 f"{place} looks like data, not column names. Pass {option('header', 'none')} if the table has no "
                 f"header, or give the line of the names, as in {option('header', lines[index])}"
+            )
+        if len(_numbers(header)) == len(header) and _are_positions(_numbers(header)) and _blend_in(columns):
+            warn(
+                f"{place} is taken for the header, since it counts the columns. Pass {option('header', 'none')} if "
+                f"it is data, or {option('header', lines[index])} to confirm it"
             )
     if index:
         title = next(cell.strip() for cell in rows[0] if cell.strip())
@@ -78,13 +89,19 @@ class _Column:
         self.name = name.strip()
         self.cells = [row[position].strip() if position < len(row) else "" for row in body]
         self.numbers = _numbers(self.cells)
-        self.words = [row for row, cell in enumerate(self.cells) if _is_word(cell)]
-        self.is_numeric = len(self.numbers) > len(self.words)
+        kinds = list(map(_kind, self.cells))
+        self.words = [row for row, kind in enumerate(kinds) if kind not in (_GAP, _QUANTITY)]
+        self.name_kind = _kind(self.name)
+        self.kind = Counter([kind for kind in kinds if kind != _GAP] or [_GAP]).most_common(1)[0][0]
+        self.is_numeric = kinds.count(_QUANTITY) > len(self.words)
+
+    def has_few_values(self) -> bool:
+        return 4 * len(set(self.cells)) <= len(self.cells)
 
     def could_hold_its_name(self) -> bool:
         (number,), numbers = _numbers([self.name]), self.numbers
         if not numbers:
-            return not self.words
+            return self.is_numeric or not self.words
         low, high = min(numbers), max(numbers)
         spelled_alike = not self.name.isdigit() or 2 * sum(each.is_integer() for each in numbers) >= len(numbers)
         reach = high - low if len(numbers) >= 10 else max(high - low, abs(high))
@@ -101,21 +118,62 @@ def _later_header(columns: Sequence[_Column], lines: Sequence[int]) -> int | Non
     return lines[row + 1] if (stands_apart and len(columns) > 1) or only_words_above else None
 
 
-def _is_data(header: Row, columns: Sequence[_Column]) -> bool:
+def _is_data(columns: Sequence[_Column]) -> bool:
+    """Whether the cells that are of one kind with their columns outweigh those that stand out as names."""
     numbered = [each for each in columns if _NUMBER.fullmatch(each.name)]
-    worded = [each for each in columns if _is_word(each.name)]
-    if any(each.is_numeric for each in worded):
-        return 2 * len(numbered) > filled(header) and not _could_be_names(header)
-    if numbered:
-        many_positions = len(numbered) >= 5 and _are_positions(_numbers(header))
-        alike = 2 * sum(each.could_hold_its_name() for each in numbered) > len(numbered)
-        if not _could_be_names(header) or (alike and not many_positions):
+    others = [each for each in columns if each.name_kind != _GAP and not _NUMBER.fullmatch(each.name)]
+    names = [each for each in others if each.kind not in (each.name_kind, _WORD, _GAP)]
+    words = [each for each in others if each.name_kind == each.kind == _WORD]
+    values = sum(each.name_kind == each.kind != _WORD for each in others)
+    if numbered and not _numbers_are_names(columns, numbered, beside_names=bool(names)):
+        values += len(numbered)
+    repeating = [each for each in words if each.name in each.cells]
+    # In a table of baskets, each cell is its column's name or a gap.
+    are_ticks = {cell for each in repeating for cell in each.cells if cell != each.name} == {""}
+    repeats = 0 if are_ticks else len(repeating)
+    if values:
+        return values + repeats >= len(names)
+    if any(each.name in each.cells for each in names):  # The header comes again, as when files were joined.
+        return False
+    return repeats > len(names) + sum(each.has_few_values() and each.name not in each.cells for each in words)
+
+
+def _numbers_are_names(columns: Sequence[_Column], numbered: Sequence[_Column], beside_names: bool) -> bool:
+    """Positions and runs of years are names. Weaker patterns must also differ from the values below them."""
+    row = [each.name for each in columns]
+    numbers, start = _numbers(row), columns.index(numbered[0])
+    side_by_side = numbered == columns[start : start + len(numbers)]
+    counts_up = len(numbers) >= 3 and side_by_side and all(after == before + 1 for before, after in pairwise(numbers))
+    if _are_positions(numbers):
+        under_index = not row[0] and len(columns[0].numbers) > 1 and _are_positions(columns[0].numbers)
+        if counts_up or under_index:
             return True
-    return 2 * sum(each.name in each.cells for each in worded) > len(worded)
+        if len(numbers) == 1 and (numbers != [0] or filled(row) > 1):
+            return False
+    elif _are_years(numbers):
+        below = [number for each in numbered for number in each.numbers]
+        share = sum(_are_years([number]) for number in below) / max(len(below), 1)
+        if share > 0.5:
+            return False
+        if counts_up or (share < 0.1 and len(set(numbers)) == len(numbers) > 1):
+            return True
+    return _could_be_names(row) and (beside_names or not _blend_in(numbered))
 
 
-def _is_word(cell: str) -> bool:
-    return cell.lower() not in MISSING_NUMBERS and not _NUMBER.fullmatch(cell)
+def _blend_in(numbered: Sequence[_Column]) -> bool:
+    return 2 * sum(each.could_hold_its_name() for each in numbered) > len(numbered)
+
+
+def _kind(cell: str) -> str:
+    """A gap, a truth, a word, or the start of a value with its numbers as zeros: `0`, `$0`, `0-0` or `0 d`."""
+    if (lower := cell.lower()) in MISSING_NUMBERS:
+        return _GAP
+    if _NUMBER.fullmatch(cell):
+        return _QUANTITY
+    if cell[0].isalpha():
+        return _TRUTH if lower in ("true", "false") else _WORD
+    shape = _DIGITS.sub("0", cell)
+    return shape[:3] if "0" in shape[:3] and sum(map(str.isalpha, shape)) <= len("days") else _WORD
 
 
 def _numbers(cells: Row) -> list[float]:

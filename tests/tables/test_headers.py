@@ -1,11 +1,13 @@
+import math
 import random
+import re
 
 import polars as pl
 import pytest
 
 from kferry.model import DataError, KferryWarning, UsageError
 from kferry.pipeline import score, train
-from kferry.tables import TableOptions, open_table
+from kferry.tables import Notation, TableOptions, open_table, parse_numbers
 from tests.tables.helpers import places, read
 
 CELLS = {
@@ -29,6 +31,110 @@ def test_a_first_row_of_data_is_never_lost(file, seed):
     assert read(file(text), header="none").rows() == rows
     names = ",".join(f"{kind}{position}" for position, kind in enumerate(kinds))
     assert read(file(f"{names}\n{text}")).rows() == rows
+
+
+def table_text(first, row):
+    """120 rows below `first`. In `row`, `<1..9>` is a random whole number, and `<a|b>` is a random choice."""
+    chance = random.Random(0)
+
+    def draw(found):
+        low, dots, high = found[1].partition("..")
+        return str(chance.randint(int(low), int(high))) if dots else chance.choice(low.split("|"))
+
+    return first + "\n" + "".join(re.sub("<(.*?)>", draw, row.replace("#", str(i))) + "\n" for i in range(120))
+
+
+@pytest.mark.parametrize(
+    ("first", "row"),
+    [
+        ("Bob,100 days,5 days", "n#,<2..300> days,<2..300> days"),
+        ("Bob,1 day", "n#,<2..300> days 04:00:00"),
+        ("Bob;1.234,5;2.234,5", "n#;1.<100..999>,5;2.<100..999>,5"),
+        ('Bob,"1,234,567",red', 'n#,"1,<100..999>,500",<red|blue>'),
+        ("Bob,True,2021-03-04", "n#,<True|False>,2021-04-<10..28>"),
+        ("Bob,true", "n#,<TRUE|FALSE>"),
+        ("Bob,3/4/2021", "n#,<1..12>/<1..28>/2021"),
+        ("Bob,$5.50", "n#,$<1..90>"),
+        ("unknown,12,red", "<20..60>,<1..30>,<red|blue>"),
+        ("unknown,12,Bob", "<20..60>,<1..30>,n#"),
+        ("unknown,oat,red", "<20..60>,<oat|rye>,<red|blue>"),
+        ("2020-01-01,Bob,0", "2020-02-<10..28>,n#,<100..200>"),
+        ("Bob,0", "n#,<100..200>"),
+        ("Alice,1950", "n#,<1995..2004>"),
+        ("Alice,2001,2002,2003", "n#,<1995..2004>,<1995..2004>,<1995..2004>"),
+        ("Alice,1950,2010", "n#,<1500..2500>,<1500..2500>"),
+        ("1,Bob,2,3", "<0..9>,n#,<0..9>,<0..9>"),
+        ("rye,1,2,3", "<oat|rye>,<0..9>,<0..9>,<0..9>"),
+        ("Bob,Smith,red", "n#,m#,<red|blue>"),
+    ],
+)
+def test_a_first_row_of_the_same_kinds_as_the_rest_is_data(file, first, row):
+    path = file(table_text(first, row))
+    with pytest.raises(DataError, match=r'line 1 looks like data.*header="none"'):
+        read(path)
+    assert read(path, header="none").height == 121
+
+
+@pytest.mark.parametrize(
+    "cell", ["-1.5e3", ".5", "1 234,5", "1\u202f234", "1'234.5", "12.345.678", "\u22127", "+1,234.5"]
+)
+def test_every_spelling_of_a_number_is_data(file, cell):
+    assert any(math.isfinite(parse_numbers(pl.Series([cell]), Notation(mark))[0]) for mark in ".,")
+    with pytest.raises(DataError, match="line 1 looks like data"):
+        read(file(table_text(f"Bob\t{cell}", "n#\t<1..900>")))
+
+
+@pytest.mark.parametrize(
+    ("first", "row"),
+    [
+        ("country," + ",".join(map(str, range(2010, 2020))), "c#" + ",<100..900000>" * 10),
+        ("country,2019,2020,2021", "c#" + ",<100..900000>" * 3),
+        ("country,2019,2020,2021", "c#" + ",<1500..2500>" * 3),
+        ("country,2020,2010", "c#" + ",<100..9000>" * 2),
+        ("country,2019", "c#,<1..90>.5"),
+        (",0,1,2", "#" + ",<0..9>" * 3),
+        (",0,1", "#" + ",<0..9>" * 2),
+        ("0,1", "<0..9>.5,<0..9>.5"),
+        ("0,1,2,label", "<0..9>," * 3 + "<oat|rye>"),
+        ("store,1,2,3,4", "c#" + ",<0..90>" * 4),
+        ("milk,bread,eggs", "<milk|>,<bread|>,<eggs|>"),
+        ("milk,bread,eggs", "milk,<bread|>,<eggs|>"),
+        ("1 - Was it quick?,2 - Was it cheap?", "<1 - Agree|2 - Disagree>,<1 - Agree|2 - Disagree>"),
+        ("favourite colour", "<dark red|light blue>"),
+        ("favourite colour", "<red|dark red|very light blue>"),
+        ("region,2020-01-01,2020-02-01", "r#,<1..900>,<1..900>"),
+        ("region,01.01.2020,01.02.2020", "r#,<1..900>,<1..900>"),
+        ("client,30 days,60 days", "c#,<1..900>,<1..900>"),
+        ("group,False,True", "g#,<1..900>,<1..900>"),
+        ("age,smoker", "<20..60>,<smoker|never>"),
+        ("name,town,smoker", "n#,<Ely|Rye>,<smoker|never>"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_ordinary_headers_are_read(file, first, row):
+    # The last row is full, because blank rows at the end are skipped.
+    frame = read(file(table_text(first, row) + row.count(",") * "1," + "1\n"))
+    assert (frame.columns, frame.height) == ([name or "column_1" for name in first.split(",")], 121)
+
+
+def test_positions_that_could_be_data_are_names_with_a_warning(file):
+    path = file(table_text("0,1,2", "<0..9>,<0..9>,<0..9>"))
+    with pytest.warns(KferryWarning, match='line 1 is taken for the header.*header="none"'):
+        assert read(path).columns == ["0", "1", "2"]
+    assert (read(path, header=1).height, read(path, header="none").height) == (120, 121)
+
+
+def test_a_header_that_comes_again_is_still_the_header(file):
+    assert read(file(("x,grain,color\n" + "1,oat,red\n" * 8) * 2)).columns == ["x", "grain", "color"]
+
+
+@pytest.mark.parametrize(
+    ("first", "row", "name"),
+    [("a b", "<p|q> <p|q>", "t.txt"), ("a b c", "<p|q> <p|q> <p|q>", "t.csv"), ("a b", "<p|q> <1..9>", "t.csv")],
+)
+def test_spaced_words_are_not_one_column(file, first, row, name):
+    with pytest.raises(DataError, match='delimiter="whitespace"'):
+        read(file(table_text(first, row), name))
 
 
 @pytest.mark.parametrize("extension", ["csv", "tsv", "parquet"])
