@@ -223,8 +223,15 @@ def _numbers(values: NDArray[np.float64], source: pl.Series) -> Numbers:
         coded = not source.dtype.is_float() and max(-low, high) >= _LONG_CODE
     # A whole number's information is in the high bits of its float, and multiplying only carries bits upward.
     hashes = (values + 0.0).view(np.uint64).byteswap() * _SCRAMBLER
-    kept = min(_SKETCH_SIZE, len(hashes))
-    return Numbers(len(values), low, high, True, coded, np.sort(np.partition(hashes, kept - 1)[:kept]))
+    return Numbers(len(values), low, high, True, coded, smallest(hashes, _SKETCH_SIZE))
+
+
+def smallest(hashes: NDArray[np.uint64], count: int) -> NDArray[np.uint64]:
+    """In rising order. `np.partition` would take ten times as long on a flag, where one value fills most rows."""
+    if len(some := hashes[::32]) >= count:
+        bound = np.sort(some)[count - 1]
+        hashes = np.concatenate([hashes[hashes < bound], np.full(count, bound)])
+    return np.sort(hashes)[:count].copy()
 
 
 def _words(text: pl.Series, weights: NDArray[np.float64] | None, limit: int) -> Words:

@@ -9,6 +9,7 @@ import pytest
 
 from kferry.model import DataError, KferryWarning, NumberInput
 from kferry.pipeline import train
+from kferry.pipeline.preparation.profiles import smallest
 from kferry.scorers import load
 from tests.conftest import PENGUINS
 from tests.pipeline.training.tables import MEASURES, cycled, feature_names, two_blobs, write_csv
@@ -191,3 +192,10 @@ def test_max_categories_keeps_the_heaviest():
         assert feature_names(train(table, columns="kind", max_categories=2)) == ["kind=a", "kind=b"]
     with pytest.warns(KferryWarning, match="max_categories="):
         assert feature_names(train(table, columns="kind", max_categories=2, weight="w")) == ["kind=a", "kind=c"]
+
+
+@pytest.mark.parametrize("rows", [3, 300, 5000])
+@pytest.mark.parametrize("distinct", [1, 2, 40, 2**62])
+def test_the_sketch_behind_ids_holds_the_smallest_hashes(rows, distinct):
+    hashes = np.random.default_rng(rows).integers(distinct, size=rows).astype(np.uint64)
+    assert smallest(hashes, 16).tolist() == sorted(hashes.tolist())[:16]
