@@ -41,16 +41,21 @@ class Describer:
     examples: str | None
 
     @classmethod
-    def of(cls, source: TableSource[Batch], options: ReportOptions, default_gaps: bool) -> "Describer | None":
+    def of(
+        cls, source: TableSource[Batch], options: ReportOptions, default_gaps: bool, categorical: Sequence[str] = ()
+    ) -> "Describer | None":
         if not (options.describe or options.examples):
             return None
         examples = options.examples and find_column("examples", options.examples, source.columns)
         if not options.describe:
             return cls(source, [], examples)
-        wanted = PreparationOptions(columns=find_columns("describe", options.describe, source.columns))
-        known = Known(default_gaps=default_gaps)
+        columns, known = find_columns("describe", options.describe, source.columns), Known(default_gaps=default_gaps)
+        codes = [name for name in find_columns("categorical", categorical, source.columns) if name in columns]
         try:
-            chosen = choose_inputs(profile_table(source, wanted, known), wanted, wanted.asked_for, source.name, known)
+            profile = profile_table(source, wanted := PreparationOptions(columns=columns, categorical=codes), known)
+            if spelled := [name for name, each in profile.columns.items() if each.numbers.coded and each.numbers.whole]:
+                profile = profile_table(source, wanted := replace(wanted, categorical=[*codes, *spelled]), known)
+            chosen = choose_inputs(profile, wanted, wanted.asked_for, source.name, known)
         except DataError as error:
             raise error.within(option("describe")) from None
         return cls(source, chosen.inputs, examples)
@@ -60,19 +65,21 @@ class Describer:
         columns = dict.fromkeys([*needed, *(each.name for each in self.inputs), *filter(None, [self.examples])])
         job = partial(_tally, Engine(model, 1), bind, Binder(self.inputs), self.examples)
         tally = self.source.narrowed(list(columns)).reduce(job)
-        *described, overall = _figures(self.inputs, tally)
+        described = _figures(self.inputs, tally)
         clusters = [
-            replace(cluster, described=described[place], examples=[value for _, _, value in tally.nearest[place]])
+            replace(cluster, **described[place], examples=[value for _, _, value in tally.nearest[place]])
             for place, cluster in enumerate(summary.clusters)
         ]
-        population = replace(summary.population, described=overall)
+        population = replace(summary.population, **described[-1])
         return replace(summary, clusters=clusters, population=population, examples_column=self.examples)
 
 
 @dataclass(frozen=True)
 class _DescribedTally:
     columns: list[Moments]
-    """By cluster, of a number column's values. For text, by cluster and category, and only the weights count."""
+    """By cluster, of a number column's values and of whether they are gaps. For text, by cluster and category, and only
+    the weights count.
+    """
     nearest: list[list[tuple[float, str, Any]]]
     """By cluster: the distance, the value as text, which settles ties in any row order, and the value."""
 
@@ -102,7 +109,7 @@ def _tally(engine: Engine, bind: Assign, binder: Binder, examples: str | None, b
         elif problems := list(range_problems(values, source, logged=False)):
             raise first_error(problems, batch.locate)
         else:
-            columns.append(Moments.of(values[rows, None], positions, k, weights))
+            columns.append(Moments.of(np.column_stack([values[rows], np.isnan(values[rows])]), positions, k, weights))
 
     nearest: list[list[tuple[float, str, Any]]] = [[] for _ in range(k)]
     if examples is not None:
@@ -118,16 +125,24 @@ def _tally(engine: Engine, bind: Assign, binder: Binder, examples: str | None, b
 
 @np.errstate(invalid="ignore")
 def _figures(inputs: Sequence[Input], tally: _DescribedTally) -> list[dict[str, Any]]:
-    """For each cluster, and then for all rows. Shares are of the rows that have a value."""
-    found: list[dict[str, Any]] = [{} for _ in range(len(tally.nearest) + 1)]
+    """The fields for each cluster, and then for all rows. Figures are of the rows that have a value."""
+    found: list[dict[str, Any]] = [{"described": {}, "described_gaps": {}} for _ in range(len(tally.nearest) + 1)]
     for column, moments in zip(inputs, tally.columns, strict=True):
         if isinstance(column, TextInput):
-            weights = moments.weight().reshape(len(tally.nearest), -1)[:, :-1]  # The last state is the gap.
+            weights = moments.weight().reshape(len(tally.nearest), -1)
             weights = np.vstack([weights, weights.sum(axis=0)])
+            gaps = weights[:, -1] / weights.sum(axis=1)  # The last state is the gap.
+            if np.count_nonzero(weights[-1, :-1]) == 1:  # One word or a blank is a flag, whose blanks mean no.
+                gaps[:] = 0
+            else:
+                weights = weights[:, :-1]
             shares = weights / weights.sum(axis=1, keepdims=True)
             by_group = [dict(zip(column.categories, figures(row), strict=False)) for row in shares]
         else:
-            by_group = figures(np.append(moments.mean(), moments.pooled().mean()))
-        for group, figure in zip(found, by_group, strict=True):
-            group[column.name] = figure
+            means, gaps = np.vstack([moments.mean(), moments.pooled().mean()]).T
+            by_group = figures(means)
+        for group, figure, gap in zip(found, by_group, figures(gaps), strict=True):
+            group["described"][column.name] = figure
+            if gaps[-1] > 0:
+                group["described_gaps"][column.name] = gap
     return found

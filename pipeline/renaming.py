@@ -29,6 +29,8 @@ class RenamingJob(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not isinstance(self.folder, str | os.PathLike):
+            raise UsageError("rename takes the path of a training folder. Save a run first, with `run.save(folder)`")
         if not self.names:
             raise UsageError(f"{option('names')} is needed, with a name for each cluster")
 

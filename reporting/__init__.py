@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ..model import public_names
 
 if TYPE_CHECKING:
+    from .described import described_lines
     from .figure_texts import NO_VALUE, counted, exact, listed, number, percent, score, setting_texts, shortened
     from .measuring import (
         CategoryStates,

@@ -1,7 +1,7 @@
 """The columns that were not clustered on, such as churn or revenue, as lines of figures for the templates."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .cells import shade
 from .figure_texts import NO_VALUE, number, percent, shortened, told_apart
@@ -14,12 +14,13 @@ _AFFIRMATIVE = ("true", "yes", "y", "1")
 
 
 class Line(NamedTuple):
-    """A number column's mean, or one category's share."""
+    """A number column's mean, or the share of one category, of the rare ones, or of the gaps."""
 
     title: str
     column: str
     category: str | None
     overall: float | None
+    kind: Literal["value", "rare", "gaps"] = "value"
 
     @property
     def may_be_rate(self) -> bool:
@@ -27,8 +28,10 @@ class Line(NamedTuple):
         return self.category is None and self.overall is not None and 0 <= self.overall <= 1
 
     def value(self, group: Group) -> float | None:
-        found = group.described.get(self.column)
+        found = (group.described_gaps if self.kind == "gaps" else group.described).get(self.column)
         if isinstance(found, dict):
+            if self.kind == "rare":
+                return _rare_share(found)
             return found.get(self.category or "", 0.0) if found else None
         return found
 
@@ -57,15 +60,20 @@ class Lines(NamedTuple):
     omitted: int
 
 
-def lines(population: Group, most: int) -> Lines:
+def described_lines(population: Group, most: int) -> Lines:
     titles = told_apart(population.described)
     leading: list[Line] = []
     others: list[Line] = []
     omitted = 0
     for column, overall in population.described.items():
         found = list(_lines(column, titles[column], overall))
-        (leading if len(found) == 1 and len(leading) < _MOST_LEADING else others).extend(found[:_MOST_CATEGORIES])
-        omitted += len(found[_MOST_CATEGORIES:])
+        shown, omitted = found[:_MOST_CATEGORIES], omitted + len(found[_MOST_CATEGORIES:])
+        if isinstance(overall, dict) and len(overall) > 1 and (rare := _rare_share(overall)):
+            shown.append(Line(f"{titles[column]}: rare values", column, "", rare, "rare"))
+        leads = len(shown) == 1 and len(leading) < _MOST_LEADING
+        if column in population.described_gaps:
+            shown.append(Line(f"{titles[column]}: missing", column, "", population.described_gaps[column], "gaps"))
+        (leading if leads else others).extend(shown)
     return Lines(leading, others[:most], omitted + len(others[most:]))
 
 
@@ -79,12 +87,17 @@ def examples(cluster: Cluster) -> str:
     return ", ".join(NO_VALUE if each is None else shortened(str(each), 80) for each in cluster.examples[:10])
 
 
+def _rare_share(shares: dict[str, float | None]) -> float | None:
+    """Of the values that have no share of their own, since too few rows hold each."""
+    return None if None in shares.values() else max(round(1 - sum(filter(None, shares.values())), 12), 0.0)
+
+
 def _lines(column: str, title: str, overall: float | dict[str, float | None] | None) -> Iterator[Line]:
     if not isinstance(overall, dict) or not overall:
         yield Line(title, column, None, None if isinstance(overall, dict) else overall)
         return
     categories = sorted(overall, key=lambda each: -(overall[each] or 0.0))
-    if len(categories) == 2:  # One share tells both.
+    if len(categories) == 2 and not _rare_share(overall):  # One share tells both.
         categories = [next((each for each in categories if each.lower() in _AFFIRMATIVE), categories[1])]
     labels = told_apart(categories, 40)
     for category in categories:

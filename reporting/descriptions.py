@@ -9,6 +9,7 @@ import numpy as np
 from ..engine import Floats
 from .figure_texts import number, percent, shortened
 from .records import ClusterId, Group, State
+from .wording import number_shift
 
 _TRAITS = 3
 _MOST_TRAITS = 6
@@ -57,13 +58,23 @@ def descriptions(
 
 def _trait(cluster: Group, population: Group, column: str, states: Sequence[State]) -> str:
     name, shares, usual = shortened(column), cluster.profile[column], population.profile[column]
-    value, overall = cluster.center.get(column), population.mean.get(column)
-    if value is not None and overall is not None:
+    value, overall = cluster.mean.get(column), population.mean.get(column)
+    if value is not None and overall is not None and not _means_mislead(cluster, population, column):
         return f"{name} {_rough(value, overall)}, against {_rough(overall, value)} overall"
     state, share, overall = max(zip(states, shares, usual, strict=True), key=lambda each: each[1] - each[2])
     what = f"{name} = {shortened(state.label)}" if state.kind == "category" else f"{name} {state.label}"
     rows = "all rows" if share == 1 else f"{percent(share, 0)} of rows"
     return f"{what} in {rows}, against {percent(overall, 0)} overall"
+
+
+def _means_mislead(cluster: Group, population: Group, column: str) -> bool:
+    """A long tail lifts the overall mean, so a cluster above most rows may have a mean near it, or even below it."""
+    shares, usual = (np.cumsum(each.profile[column][:-1]) for each in (cluster, population))  # Without the gaps.
+    ahead = usual / usual[-1] - shares / (shares[-1] or 1.0)
+    lead, shift = ahead[np.abs(ahead).argmax()], number_shift(cluster.mean[column], population, column)
+    value, overall = cluster.mean[column] or 0.0, population.mean[column] or 0.0
+    close = abs(shift) < _SLIGHT and abs(value - overall) < _SLIGHT * abs(overall)
+    return bool(abs(lead) >= _SLIGHT and (close or lead * shift < 0))
 
 
 def _rough(value: float, other: float) -> str:

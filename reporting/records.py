@@ -66,6 +66,8 @@ class Group(Keyed):
     scaled: Scaled
     described: dict[str, float | Figures | None] = field(default_factory=dict, kw_only=True)
     """By column that was not clustered on: its mean, or each category's share."""
+    described_gaps: Figures = field(default_factory=dict, kw_only=True)
+    """For those of them whose figures leave out gaps: the share of the group that has no value."""
 
     def commonest(self, column: str) -> str | None:
         shares = {category: share for category, share in self.shares[column].items() if share}

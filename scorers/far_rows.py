@@ -10,6 +10,8 @@ from ..model import Model
 from .binding import Bound
 from .problems import NO_ROWS, Rows
 
+_CACHED_ROWS = 65_536
+
 
 class FarRows:
     """A row is far if its distance is past its cluster's reach, or a value is past the limits of its column.
@@ -20,6 +22,7 @@ class FarRows:
     def __init__(self, model: Model) -> None:
         limits = model.training.limits if model.training else {}
         self._reach = np.array(model.training.reach if model.training else [math.inf] * model.k)
+        self._least_reach = self._reach.min()
         self._limits = [
             (place, name, limits[name].far_below, limits[name].far_above)
             for place, name in enumerate(model.input_names)
@@ -27,14 +30,18 @@ class FarRows:
         ]
 
     def among(self, bound: Bound, positions: Positions, distances: Floats) -> Rows:
-        far = distances > self._reach[positions]
+        beyond = np.flatnonzero(distances > self._least_reach)
+        far = [beyond[distances[beyond] > self._reach[positions[beyond]]]]
         for place, name, low, high in self._limits:
-            values = bound.columns[place]
-            if np.fmin.reduce(values, initial=low) < low or np.fmax.reduce(values, initial=high) > high:
-                outside = ((values < low) | (values > high)) & (positions != BAD_ROW)
-                outside[bound.gaps.get(name, NO_ROWS)] = False  # A marker such as -999 is no value.
-                far |= outside
-        return np.flatnonzero(far)
+            for start in range(0, len(positions), _CACHED_ROWS):
+                values = bound.columns[place][start : start + _CACHED_ROWS]
+                if np.fmin.reduce(values) < low or np.fmax.reduce(values) > high:
+                    outside = start + np.flatnonzero((values < low) | (values > high))
+                    # A marker such as -999 is no value.
+                    far.append(
+                        outside[(positions[outside] != BAD_ROW) & ~np.isin(outside, bound.gaps.get(name, NO_ROWS))]
+                    )
+        return far[0] if len(far) == 1 else np.unique(np.concatenate(far))
 
     def holds(self, values: Sequence[float], gaps: Container[str], position: int, distance: float) -> bool:
         """The same, for one row."""

@@ -64,14 +64,16 @@ def flag_column(height: int, flags: Mapping[str, Rows], problems: Sequence[Probl
         return pl.repeat("", height, eager=True)
     which = np.repeat(np.arange(len(flags)), [len(each) for each in flags.values()])
     texts = pl.concat([pl.Series(list(flags), dtype=pl.String).gather(which), *map(_bad_flags, problems)])
-    several = pl.DataFrame({"row": rows, "text": texts}).filter(pl.Series(np.bincount(rows)[rows] > 1))
-    joined = several.group_by("row").agg(pl.col("text").str.join(FLAG_SEPARATOR))
 
     # Each row picks from: the empty text, the single flags, and the joined ones.
-    choice = np.zeros(height, dtype=np.uint32)
-    choice[rows] = np.arange(1, len(rows) + 1)
-    choice[joined["row"].to_numpy()] = np.arange(len(joined)) + len(rows) + 1
-    return pl.concat([pl.Series([""]), texts, joined["text"]], rechunk=True).gather(choice)
+    choices, choice = [pl.Series([""]), texts], np.zeros(height, dtype=np.uint32)
+    choice[rows] = places = np.arange(1, len(rows) + 1)
+    if (choice[rows] != places).any():  # A row was named twice.
+        several = pl.DataFrame({"row": rows, "text": texts}).filter(pl.Series(np.bincount(rows)[rows] > 1))
+        joined = several.group_by("row").agg(pl.col("text").str.join(FLAG_SEPARATOR))
+        choice[joined["row"].to_numpy()] = np.arange(len(joined)) + len(rows) + 1
+        choices.append(joined["text"])
+    return pl.concat(choices, rechunk=True).gather(choice)
 
 
 def _bad_flags(problem: Problem) -> pl.Series:

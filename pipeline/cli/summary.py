@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from ...model import RunRecord
 from ...reporting import (
@@ -11,6 +11,7 @@ from ...reporting import (
     Group,
     Summary,
     counted,
+    described_lines,
     listed,
     number,
     percent,
@@ -22,6 +23,7 @@ from . import console
 
 WIDTH = 80
 _BRIEF_CLUSTERS = 30
+_DESCRIBED_LINES = 30
 _BRIEF_COLUMNS = 5
 _MOST_LINES = 100
 
@@ -159,17 +161,13 @@ def _print_clusters(summary: Summary, most: int) -> None:
 
 
 def _print_described(clusters: Sequence[Cluster], population: Group) -> None:
-    rows: dict[str, list[str]] = {}
-    for name, overall in population.described.items():
-        values = [cast(Any, each.described)[name] for each in (*clusters, population)]
-        if not isinstance(overall, dict):
-            rows[name] = [number(value, overall) for value in values]
-            continue
-        for category, _ in sorted(overall.items(), key=lambda pair: -(pair[1] or 0.0))[:_BRIEF_COLUMNS]:
-            rows[f"{name} = {category}"] = [percent(each[category]) for each in values]
-    heading("Means and shares of columns that were not clustered on")
-    cells = list(rows.values())
-    grid("column", [*(each.label for each in clusters), "overall"], list(rows), lambda row, place: cells[row][place])
+    found, groups = described_lines(population, _DESCRIBED_LINES), [*clusters, population]
+    lines = [*found.leading, *found.others]
+    heading("Means and shares of the described columns" + ", where they have a value" * bool(population.described_gaps))
+    labels = [*(each.label for each in clusters), "overall"]
+    grid("column", labels, [each.title for each in lines], lambda row, place: lines[row].text(groups[place]))
+    if found.omitted:
+        console.say(f"This omits {counted(found.omitted, 'line')}, which summary.json has.")
 
 
 def _print_separation(summary: Summary, most: int) -> None:

@@ -186,7 +186,7 @@ def _scaled(column: NumberColumn, options: PreparationOptions, weight: float, ca
 def _taming_steps(column: NumberColumn, capped: int) -> Iterator[str]:
     low, high, roots = column.shape.taming if column.shape else Taming()
     if capped:
-        below, above = (exact(each) if each.is_integer() else number(each) for each in (float(low), float(high)))
+        below, above = (exact(float(f"{each:.4g}")) for each in (low, high))
         caps = [f"below at {below}"] * (column.raw_range[0] < low) + [f"at {above}"] * (column.raw_range[1] > high)
         yield f"{counted(capped, 'row')} capped {' and '.join(caps)}"
     if roots:

@@ -69,8 +69,8 @@ def _train_on_array(values: Floats, plan: Plan) -> TrainingRun:
 
 def _train_on_table(source: TableSource[Batch], plan: Plan) -> TrainingRun:
     job, default_gaps = plan.job, plan.missing is None
-    if describer := Describer.of(source, job, default_gaps):
-        job = _without_described(job, [each.name for each in describer.inputs])
+    if describer := Describer.of(source, job, default_gaps, job.categorical):
+        job = _without_described(job, describer, keeps_columns=plan.older is not None)
     if plan.start_from:
         plan = replace(plan, start_from=named_for(job, plan.start_from, source.columns))
     if plan.match:
@@ -82,13 +82,20 @@ def _train_on_table(source: TableSource[Batch], plan: Plan) -> TrainingRun:
         return run_plan(rows, replace(plan, keeps_features=taken.keeps_features, describer=describer))
 
 
-def _without_described(job: TrainingJob, described: Sequence[str]) -> TrainingJob:
-    keys = set(map(name_key, described))
-    if both := sorted(name for name in job.asked_for if name_key(name) in keys):
+def _without_described(job: TrainingJob, describer: Describer, keeps_columns: bool) -> TrainingJob:
+    """The examples' column is left out too, unless an option or an older model clusters on it."""
+    left_out = [each.name for each in describer.inputs]
+    keys = set(map(name_key, left_out))
+    changed = replace(job, categorical=[name for name in job.categorical if name_key(name) not in keys])
+    if both := sorted(name for name in changed.asked_for if name_key(name) in keys):
         raise UsageError(
             f"{option('describe')} leaves {both[0]!r} out of the model, so no other option may cluster on it"
         )
-    changed = replace(job, exclude=[*(name for name in job.exclude if name_key(name) not in keys), *described])
+    shown = describer.examples
+    if shown and not (keeps_columns or job.columns or name_key(shown) in keys | set(map(name_key, job.asked_for))):
+        left_out.append(shown)
+    keys = set(map(name_key, left_out))
+    changed = replace(changed, exclude=[*(name for name in job.exclude if name_key(name) not in keys), *left_out])
     vars(changed)["given"] = job.given
     return changed
 

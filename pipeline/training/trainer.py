@@ -42,6 +42,10 @@ class Plan:
         return [each.name for each in self.describer.inputs] if self.describer else []
 
     @property
+    def examples(self) -> list[str]:
+        return [self.describer.examples] if self.describer and self.describer.examples else []
+
+    @property
     def older(self) -> Model | None:
         """The model whose preparation is inherited."""
         return self.start_from or self.match
@@ -89,6 +93,7 @@ def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
         notes=job.notes,
         left_out=dict.fromkeys(unused if older and job.columns is None else (), "not in the older model")
         | dict(rows.left_out)
+        | {name: for_shell(f"named in {option('examples')}") for name in plan.examples if name in rows.options.exclude}
         | dict.fromkeys(plan.described, for_shell(f"named in {option('describe')}")),
         preparation=preparation.descriptions,
         matches=matches,
@@ -128,7 +133,7 @@ def _recorded_settings(plan: Plan, rows: TrainingRows) -> dict[str, Any]:
         recorded |= {name: before.get(name) for name in FEATURE_OPTIONS} | {"features_from": plan.older.fingerprint}
     recorded |= {"missing": plan.missing, "decimal": rows.decimal, "order_by": plan.job.order_by}
     # These go into the model files, which say nothing of a described column.
-    recorded["exclude"] = [name for name in rows.options.exclude if name not in plan.described]
+    recorded["exclude"] = [name for name in rows.options.exclude if name not in (*plan.described, *plan.examples)]
     if name_key(plan.job.order_by or "") in map(name_key, plan.described):
         recorded["order_by"] = None
     return recorded | dict(plan.fingerprints)

@@ -119,3 +119,42 @@ def test_a_run_in_a_notebook():
     assert tuple(run.centers.columns) == run.model.input_names
     means = scored.group_by("cluster").agg(pl.mean("spend")).sort("cluster")
     np.testing.assert_allclose(run.centers["spend"], means["spend"])
+
+
+def test_gaps_and_rare_values_of_a_described_column_are_shown(tmp_path, capsys):
+    table = blobs([(0, 0), (20, 20)], [600, 400]).with_columns(
+        churned=pl.Series(["yes"] * 60 + [None] * 540 + ["yes"] * 200 + [None] * 200),
+        paid=pl.Series([5.0] * 150 + [None] * 450 + [7.0] * 400),
+        outcome=pl.Series(["ok", "late"] * 498 + ["fraud"] * 4),
+        store=pl.Series([11] * 600 + [12] * 400),
+        zip=pl.Series(["02134"] * 600 + ["10001"] * 400),
+    )
+    table.write_csv(data := tmp_path / "in.csv")
+    options = ["-k", "2", "--describe", "churned,paid,outcome,store,zip", "--categorical", "store"]
+    assert main(["train", str(data), "--out", str(tmp_path / "run"), *options]) == 0
+    first, second = json.loads((tmp_path / "run/summary.json").read_text())["clusters"]
+    assert [each["described"]["churned"] for each in (first, second)] == [{"yes": 0.1}, {"yes": 0.5}]
+    assert [each["described_gaps"] for each in (first, second)] == [{"paid": 0.75}, {"paid": 0.0}]
+    assert (first["described"]["store"], first["described"]["zip"]) == ({"11": 1, "12": 0}, {"02134": 1, "10001": 0})
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert {"paid: missing 75.0% 0.0% 45.0%", "outcome: rare values 0.0% 1.0% 0.4%"} <= set(lines)
+    page = (tmp_path / "run/report.html").read_text()
+    assert all(title in page for title in ("paid: missing", "outcome: rare values", "outcome = ok", "outcome = late"))
+
+
+def test_the_column_of_examples_is_clustered_on_only_when_asked():
+    table = blobs([(0, 0), (20, 20)], [100, 100]).with_columns(owner=pl.Series(["Ann", "Bo"] * 100))
+    assert "owner" not in train(table, 2, examples="owner").model.input_names
+    assert "owner" in train(table, 2, examples="owner", categorical="owner").model.input_names
+
+
+def test_a_report_does_not_call_a_model_input_unclustered(table, tmp_path):
+    report(train(table, describe="churned"), table, tmp_path / "r.html", describe="churned,spend")
+    assert " churned took no part" in " ".join((tmp_path / "r.html").read_text().split())
+
+
+def test_a_cluster_above_most_rows_is_not_described_by_a_mean_below_the_overall_one():
+    table = pl.DataFrame({"orders": [1.0] * 600 + [3.0, 4.0] * 150 + [60.0, 70.0] * 50})  # The mean is 8.15.
+    low, middle, high = (each.description for each in train(table, 3, log="orders").summary.clusters)
+    assert (low, high) == ("orders 1.0, against 8.2 overall", "orders 65, against 8.2 overall")
+    assert middle == "orders 3 in 50% of rows, against 15% overall"
