@@ -41,7 +41,9 @@ def _time(bench, table):
         ],
     }
     for (job, interface), (ours, plain) in jobs.items():
-        row(f"{job}, scale auto", interface, size, bench.time(ours), {"z-scores": bench.time(plain)})
+        # They differ by less than the machine drifts, so they take turns.
+        tamed, scored = np.min([(bench.time(ours), bench.time(plain)) for _ in range(bench.pick(3, 1))], axis=0)
+        row(f"{job}, scale auto", interface, size, tamed, {"z-scores": scored}, notes=f"{tamed / scored - 1:+.0%} time")
 
 
 def _agreement(table, scale):
