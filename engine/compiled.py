@@ -28,7 +28,7 @@ _DIRECT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 def choose_rescaling(points: Floats, clusters: int, kept: bool = False) -> Rescaling:
-    """A rescaling for `clusters` centers that lie about where `points` do. `kept` says that rows are packed only once."""
+    """A rescaling for `clusters` centers that lie about where `points` do. `kept` says that rows are packed once."""
     origin = np.partition(points, len(points) // 2, axis=0)[len(points) // 2]
     with np.errstate(all="ignore"):
         offsets = np.abs(points - origin)

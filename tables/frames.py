@@ -78,7 +78,7 @@ def open_frame(rows: Any) -> MemoryTable:
 
 
 def plain_numbers(rows: Any, choose: Callable[[Sequence[str], bool], list[int]]) -> NDArray[np.float64] | None:
-    """The chosen columns of a pandas table as a matrix, if NumPy holds them all as numbers. Polars has no part in it."""
+    """The chosen columns of a pandas table as a matrix, if NumPy holds them all as numbers. It needs no Polars."""
     if not _is(rows, "pandas", "DataFrame"):
         return None
     frame = _PandasFrame(rows)

@@ -44,7 +44,7 @@ def _count_capped(caps: Mapping[int, Taming], block: Block) -> NDArray[np.int64]
 
 
 def _far_limits(column: NumberColumn) -> tuple[float, float]:
-    """A margin past the training values that are not wild. They are rounded outward, so they give away no row's value."""
+    """A margin past the training values that are not wild. They are rounded outward, so they reveal no row's value."""
     low, high = column.shape.usual_range if column.shape else column.raw_range
     middle = column.shape.median if column.shape else (low + high) / 2
     # A column that piles up on its floor may well step a little below it.

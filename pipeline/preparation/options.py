@@ -187,7 +187,7 @@ class PreparationOptions(Options):
         return [*columns, *self.named_columns["weight"]]
 
     def for_columns(self, available: Sequence[str]) -> "PreparationOptions":
-        """The same options, with each column as the table spells it, and each pattern as the columns that it matches."""
+        """The same options, with each column as the table spells it, and each pattern as the columns it matches."""
 
         def each_found(keyword: str, passed_over: Container[str | None] = ()) -> dict[str, str]:
             return _find(keyword, self.named_columns[keyword], available, passed_over)
