@@ -59,7 +59,7 @@ def descriptions(
 def _trait(cluster: Group, population: Group, column: str, states: Sequence[State]) -> str:
     name, shares, usual = shortened(column), cluster.profile[column], population.profile[column]
     value, overall = cluster.mean.get(column), population.mean.get(column)
-    if value is not None and overall is not None and not _means_mislead(cluster, population, column):
+    if value is not None and overall is not None and not _means_mislead(cluster, population, column, states):
         return f"{name} {_rough(value, overall)}, against {_rough(overall, value)} overall"
     state, share, overall = max(zip(states, shares, usual, strict=True), key=lambda each: each[1] - each[2])
     what = f"{name} = {shortened(state.label)}" if state.kind == "category" else f"{name} {state.label}"
@@ -67,9 +67,10 @@ def _trait(cluster: Group, population: Group, column: str, states: Sequence[Stat
     return f"{what} in {rows}, against {percent(overall, 0)} overall"
 
 
-def _means_mislead(cluster: Group, population: Group, column: str) -> bool:
+def _means_mislead(cluster: Group, population: Group, column: str, states: Sequence[State]) -> bool:
     """A long tail lifts the overall mean, so a cluster above most rows may have a mean near it, or even below it."""
-    shares, usual = (np.cumsum(each.profile[column][:-1]) for each in (cluster, population))  # Without the gaps.
+    ranges = sum(state.kind != "gap" for state in states)
+    shares, usual = (np.cumsum(each.profile[column][:ranges]) for each in (cluster, population))
     ahead = usual / usual[-1] - shares / (shares[-1] or 1.0)
     lead, shift = ahead[np.abs(ahead).argmax()], number_shift(cluster.mean[column], population, column)
     value, overall = cluster.mean[column] or 0.0, population.mean[column] or 0.0

@@ -88,7 +88,7 @@ def test_metadata_restores_labels_only_to_the_model_that_wrote_it():
 
 
 def test_newer_and_damaged_metadata_are_told_apart():
-    with pytest.raises(UnsupportedModelError, match="format version 2"):
+    with pytest.raises(UnsupportedModelError, match=f"format version {FORMAT_VERSION + 1}"):
         with_metadata(MODEL, json.dumps({"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(InvalidModelError, match="damaged"):
         with_metadata(MODEL, dump_metadata(MODEL)[:-5])

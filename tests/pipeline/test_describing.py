@@ -157,4 +157,4 @@ def test_a_cluster_above_most_rows_is_not_described_by_a_mean_below_the_overall_
     table = pl.DataFrame({"orders": [1.0] * 600 + [3.0, 4.0] * 150 + [60.0, 70.0] * 50})  # The mean is 8.15.
     low, middle, high = (each.description for each in train(table, 3, log="orders").summary.clusters)
     assert (low, high) == ("orders 1.0, against 8.2 overall", "orders 65, against 8.2 overall")
-    assert middle == "orders 3 in 50% of rows, against 15% overall"
+    assert middle == "close to the overall average: orders 3 in 50% of rows, against 15% overall"
