@@ -3,6 +3,7 @@
 import time
 import tracemalloc
 
+import faiss
 import numpy as np
 from sklearn import cluster
 
@@ -22,6 +23,9 @@ def run(bench):
     for name, (rows, k) in data.real_arrays().items():
         _compare(bench, name, rows, k, seeds=bench.pick(5, 1))
 
+    for count, width, k in bench.pick([(100_000, 384, 1000), (100_000, 768, 50), (50_000, 10, 10_000)], []):
+        _beside_faiss(data.blobs(count, width, k, data.OVERLAPPING).astype(np.float32), k)
+
     rows = data.blobs(bench.pick(4_000_000, 1_000_000), 8, 8)
     for interface, job in {"estimator": lambda: KMeans(8).fit(rows), "train()": lambda: train(rows, k=8)}.items():
         seconds = bench.time(job)
@@ -38,6 +42,16 @@ def _compare(bench, label, rows, k, seeds):
     theirs, theirs_wcss = _mean_fit(lambda seed: cluster.KMeans(k, n_init=10, random_state=seed), rows, seeds)
     note = f"WCSS {ours_wcss / theirs_wcss - 1:+.3%}"
     row("default fit", "estimator", f"{label}: {shape(rows, k)}", ours, {"scikit-learn, 10 starts": theirs}, notes=note)
+
+
+def _beside_faiss(rows, k):
+    """Each with its defaults, and with every row labelled."""
+    ours, ours_wcss = _mean_fit(lambda seed: KMeans(k, random_state=seed), rows, 1)
+    start, peer = time.perf_counter(), faiss.Kmeans(rows.shape[1], k, min_points_per_centroid=1)
+    peer.train(rows)
+    wcss = peer.index.search(rows, 1)[0].sum(dtype=float)
+    peers = {"FAISS": time.perf_counter() - start}
+    row("costly fit", "estimator", f"float32: {shape(rows, k)}", ours, peers, notes=f"WCSS {ours_wcss / wcss - 1:+.1%}")
 
 
 def _mean_fit(make, rows, seeds):

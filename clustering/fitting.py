@@ -20,6 +20,8 @@ from .space import Space
 
 _SAMPLE_ROWS_PER_CLUSTER = 64
 _ROUGH_CLUSTERS = 32
+_GAIN_PER_TOLERANCE = 5
+"""A costly fit stops once a step gains under this many times `tol` of the WCSS."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,8 @@ def cluster(sampler: Sampler, space: Space, settings: Settings, start: Floats | 
         solutions = searched_runs(searched, k, settings)
 
     runs, chosen = compare_runs(searched, solutions, settings)
-    final = outcomes[chosen] if outcomes else lloyd.run(solutions[chosen].centers, settings.max_iter)
+    least_gain = _GAIN_PER_TOLERANCE * settings.tol * solutions[chosen].cost * searched.is_costly(k)
+    final = outcomes[chosen] if outcomes else lloyd.run(solutions[chosen].centers, settings.max_iter, least_gain)
     centers = final.centers if start is not None else _largest_first(lloyd, final)
     run_centers = tuple(solution.centers for solution in solutions)
     return Clustering(centers, final.converged, final.iterations, runs, run_centers, sample, k_choice)

@@ -39,7 +39,8 @@ class Lloyd:
         self._blocks, self._space, self._least_shift = blocks, space, least_shift
         self._step = (MedianStep if space.distance == "manhattan" else MeanStep)(blocks, space)
 
-    def run(self, centers: Floats, max_iter: int) -> Outcome:
+    def run(self, centers: Floats, max_iter: int, least_gain: float = 0.0) -> Outcome:
+        """It also stops when moving the centers to their means has lowered the WCSS by under `least_gain`."""
         if largest_size(centers) >= LARGEST:
             raise DataError(f"a starting center has a value of {LARGEST:g} or more, too large to square")
         centers, middles, sizes = self.assign(centers)
@@ -47,9 +48,14 @@ class Lloyd:
             moved = self._space.centers(middles, centers)
             if np.array_equal(moved, centers):
                 return Outcome(centers, sizes, iteration, True)
-            previous = centers
+            previous, gain = (
+                centers,
+                float((sizes * np.square(moved - centers).sum(axis=1)).sum()) if least_gain else 0.0,
+            )
             centers, middles, sizes = self.assign(moved)
-            if self._least_shift > 0 and np.square(centers - previous).sum() <= self._least_shift:
+            if gain < least_gain or (
+                self._least_shift > 0 and np.square(centers - previous).sum() <= self._least_shift
+            ):
                 return Outcome(centers, sizes, iteration, True)
         settled = np.array_equal(self._space.centers(middles, centers), centers)
         return Outcome(centers, sizes, max_iter, settled)

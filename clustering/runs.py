@@ -6,7 +6,8 @@ import numpy as np
 
 from ..engine import parallel_map, thread_count
 from ..model import RunRecord
-from .search import search_runs
+from .dividing import divided_centers
+from .search import search_runs, swap_while_it_pays
 from .search_sample import SearchSample, Solution
 from .seeding import seed_centers
 from .settings import Settings
@@ -20,6 +21,8 @@ def run_random(settings: Settings, k: int, run: int) -> np.random.Generator:
 
 def searched_runs(searched: SearchSample, k: int, settings: Settings) -> list[Solution]:
     randoms = [run_random(settings, k, run) for run in range(settings.run_count)]
+    if searched.is_costly(k):
+        return [_costly_run(searched, k, settings, each) for each in randoms[: settings.runs or 1]]
     threads = thread_count(settings.threads) if searched.features.size * k >= _LEAST_SHARED_WORK else 1
     solutions = parallel_map(
         lambda each: searched.descend(seed_centers(searched, k, settings.init, each)), randoms, threads
@@ -29,6 +32,14 @@ def searched_runs(searched: SearchSample, k: int, settings: Settings) -> list[So
     return parallel_map(
         lambda each: searched.measure(each.centers, each.iterations, each.converged), solutions, threads
     )
+
+
+def _costly_run(searched: SearchSample, k: int, settings: Settings, random: np.random.Generator) -> Solution:
+    by_chance = settings.init == "random"
+    start = searched.descend(
+        seed_centers(searched, k, "random", random) if by_chance else divided_centers(searched, k, random)
+    )
+    return swap_while_it_pays(searched, start, random) if settings.search == "swap" else start
 
 
 def compare_runs(

@@ -1,11 +1,12 @@
 """A weighted sample in feature space, with the measurements and descents that a search needs."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ..engine import Floats, PackedSample, Positions
+from ..engine import Floats, PackedSample, Positions, own_squares, parallel_map, thread_count
 from ..engine.sums import Sums
 from .datasets import array_dataset
 from .lloyd import Lloyd
@@ -13,7 +14,10 @@ from .sampling import Sample, merge_repeats
 from .settings import Settings
 from .space import Space
 
-_ROUGH_STEPS = 5
+_ROUGH_STEPS, _COSTLY_STEPS = 5, 2
+_COSTLY_WORK = 2**27
+"""Rows × features × centers. From here on, a full search takes seconds, and soon minutes."""
+_PIECE_ROWS = 2048
 _MOST_SCATTER = 10
 """The most that the scatter of all rows counts for in stopping a descent, as a multiple of the cost."""
 _HARTIGAN_ROWS_PER_CLUSTER = 100
@@ -41,26 +45,48 @@ class SearchSample:
         self._packed = PackedSample(
             self.features, self.weights, space.metric, space.distance == "cosine", settings.largest_k
         )
-        self.removal_costs = self._packed.removal_costs
         scatter = self.within_squares(np.zeros(len(self.weights), np.int32), 1)
         self._tolerance = settings.tol / (float(self.weights.sum()) * space.width)
         self.least_shift = self._tolerance * scatter
         self._max_iter, self._local = settings.max_iter, threading.local()
+        self._settings, self.threads = settings, thread_count(settings.threads)
+
+    def is_costly(self, k: int) -> bool:
+        """Whether a search for `k` centers must keep to the steps that pay most."""
+        return self.features.size * k >= _COSTLY_WORK and self.space.distance != "manhattan"
+
+    def part(self, rows: np.ndarray, k: int) -> "SearchSample":
+        """Those rows, for one thread to find `k` centers in."""
+        sample = Sample(self.features[rows], self.weights[rows], whole=False)
+        return SearchSample(sample, self.space, replace(self._settings, k=k, threads=1))
 
     def measure(self, centers: Floats, iterations: int = 0, converged: bool = False) -> Solution:
         """With the labels and distances that scoring gives."""
         positions, totals = self.space.finder(centers).nearest(self.features)
         return Solution(centers, positions, totals, self._total(totals), iterations, converged)
 
+    def removal_costs(self, centers: Floats) -> Floats:
+        """For each center, how much the cost would rise without it."""
+        if not self.is_costly(len(centers)):
+            return self._packed.removal_costs(centers)
+        cuts = [slice(start, start + _PIECE_ROWS) for start in range(0, len(self.weights), _PIECE_ROWS)]
+        return np.sum(parallel_map(partial(self._packed.removal_costs, centers), cuts, self.threads), axis=0)
+
     def within_squares(self, positions: Positions, k: int) -> float:
         """The WCSS, about each cluster's mean."""
-        return self._total(self._packed.squares(Sums.of(self.features, positions, k, self.weights).mean(), positions))
+        return self._total(
+            own_squares(self.features, Sums.of(self.features, positions, k, self.weights).mean(), positions)
+        )
 
     def descend(self, centers: Floats, roughly: bool = False, cost: float | None = None) -> Solution:
         """To a local optimum, or `roughly`, only as near as is needed to judge the centers.
 
         `cost` is about where it will end. An outlier inflates the variance, and would otherwise stop it at once.
         """
+        if self.is_costly(len(centers)):  # Exact sums let every thread share in one descent.
+            lloyd = Lloyd(array_dataset(self.features, self.weights, self.threads), self.space, self.least_shift)
+            outcome = lloyd.run(centers, min(self._max_iter, _COSTLY_STEPS))
+            return self.measure(outcome.centers, outcome.iterations, outcome.converged)
         steps = min(self._max_iter, _ROUGH_STEPS) if roughly else self._max_iter
         if self.space.distance == "manhattan":
             if not hasattr(self._local, "lloyd"):
@@ -71,7 +97,7 @@ class SearchSample:
         shift = self.least_shift if cost is None else min(self.least_shift, self._tolerance * _MOST_SCATTER * cost)
         hartigan = self.whole and not roughly and len(self.features) <= _HARTIGAN_ROWS_PER_CLUSTER * len(centers)
         centers, positions, steps_taken, converged = self._packed.descend(centers, steps, shift, hartigan)
-        totals = self._packed.squares(centers, positions)
+        totals = own_squares(self.features, centers, positions)
         return Solution(centers, positions, totals, self._total(totals), steps_taken, converged)
 
     def _total(self, values: Floats) -> float:

@@ -42,7 +42,7 @@ class SearchOptions(Options):
     search: Literal["swap", "none"] = "swap"
     """Escape local optima by swapping centers, or run textbook Lloyd."""
     runs: Annotated[int | None, whole_number(1)] = None
-    """Starts to try. By default 4, or 1 with no search."""
+    """Starts to try. By default 4, or 1 with no search or a costly one."""
     max_iter: Annotated[int, whole_number(1)] = 300
     """The most Lloyd steps in a run."""
     tol: Annotated[float, AMOUNT] = 1e-4

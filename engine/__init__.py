@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .exact import Metric
     from .hashing import Hashes, row_hashes
     from .packed_rows import PackedRows
-    from .packed_sample import PackedSample
+    from .packed_sample import PackedSample, own_squares
     from .program import Program, identity_program, translate
     from .screen import Rescaling
     from .threads import check_not_forked, is_forked, keep_freed_memory, parallel_map, thread_count

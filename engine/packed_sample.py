@@ -14,6 +14,12 @@ from .screen import Verdicts
 from .tiles import ROWS
 
 
+def own_squares(rows: Floats, centers: Floats, positions: Positions) -> Floats:
+    """Each row's squared distance to the center given for it."""
+    descent.own_squares(rows, centers, positions, squares := np.empty(len(rows)))
+    return squares
+
+
 class PackedSample:
     """Each thread has buffers of its own, so searches may share one."""
 
@@ -34,17 +40,11 @@ class PackedSample:
             descent.exchange(rows, prepared, positions, sums, np.ones(len(prepared.blocks) * BLOCK), most_steps)
         return prepared.values.copy(), positions[: len(rows.features)], steps, converged
 
-    def removal_costs(self, centers: Floats) -> Floats:
-        """For each center, how much the cost would rise without it."""
-        costs = np.zeros(len(centers))
-        descent.removal_costs(self._rows, self._room_for(centers)[0], costs)
+    def removal_costs(self, centers: Floats, cut: slice = slice(None)) -> Floats:
+        """For each center, how much the cost of those rows would rise without it."""
+        rows = self._rows._replace(features=self._rows.features[cut], weights=self._rows.weights[cut])
+        descent.removal_costs(rows, self._room_for(centers)[0], costs := np.zeros(len(centers)))
         return costs
-
-    def squares(self, centers: Floats, positions: Positions) -> Floats:
-        """Each row's squared distance to the center given for it."""
-        squares = np.empty(len(self._rows.features))
-        descent.own_squares(self._rows.features, centers, positions, squares)
-        return squares
 
     def _room_for(self, centers: Floats) -> tuple[Centers, Verdicts, Positions]:
         """This thread's buffers for that many centers, holding them."""

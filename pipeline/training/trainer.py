@@ -83,7 +83,7 @@ def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
         model = ordered_by(order, model, rows, preparation.limits.get(order.name))
     model = replace(model if job.names is None else with_names(model, job.names), layout=layout)
 
-    recorded = _recorded_settings(plan, rows)
+    recorded = _recorded_settings(plan, rows) | ({} if start else {"runs": len(found.runs)})
     unused = [
         name for name in rows.columns if name not in rows.options.with_weight(rows.options.columns or rows.columns)
     ]
