@@ -77,7 +77,7 @@ def cluster(sampler: Sampler, space: Space, settings: Settings, start: Floats | 
         solutions = searched_runs(searched, k, settings)
 
     runs, chosen = compare_runs(searched, solutions, settings)
-    least_gain = _GAIN_PER_TOLERANCE * settings.tol * solutions[chosen].cost * searched.is_costly(k)
+    least_gain = _GAIN_PER_TOLERANCE * settings.tol * solutions[chosen].cost if searched.is_costly(k) else 0.0
     final = outcomes[chosen] if outcomes else lloyd.run(solutions[chosen].centers, settings.max_iter, least_gain)
     centers = final.centers if start is not None else _largest_first(lloyd, final)
     run_centers = tuple(solution.centers for solution in solutions)

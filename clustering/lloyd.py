@@ -48,14 +48,11 @@ class Lloyd:
             moved = self._space.centers(middles, centers)
             if np.array_equal(moved, centers):
                 return Outcome(centers, sizes, iteration, True)
-            previous, gain = (
-                centers,
-                float((sizes * np.square(moved - centers).sum(axis=1)).sum()) if least_gain else 0.0,
-            )
+            gains_little = least_gain > 0 and (sizes * np.square(moved - centers).sum(axis=1)).sum() < least_gain
+            previous = centers
             centers, middles, sizes = self.assign(moved)
-            if gain < least_gain or (
-                self._least_shift > 0 and np.square(centers - previous).sum() <= self._least_shift
-            ):
+            moves_little = self._least_shift > 0 and np.square(centers - previous).sum() <= self._least_shift
+            if gains_little or moves_little:
                 return Outcome(centers, sizes, iteration, True)
         settled = np.array_equal(self._space.centers(middles, centers), centers)
         return Outcome(centers, sizes, max_iter, settled)

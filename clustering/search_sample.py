@@ -48,7 +48,7 @@ class SearchSample:
         scatter = self.within_squares(np.zeros(len(self.weights), np.int32), 1)
         self._tolerance = settings.tol / (float(self.weights.sum()) * space.width)
         self.least_shift = self._tolerance * scatter
-        self._max_iter, self._local = settings.max_iter, threading.local()
+        self._local = threading.local()
         self._settings, self.threads = settings, thread_count(settings.threads)
 
     def is_costly(self, k: int) -> bool:
@@ -83,22 +83,27 @@ class SearchSample:
 
         `cost` is about where it will end. An outlier inflates the variance, and would otherwise stop it at once.
         """
-        if self.is_costly(len(centers)):  # Exact sums let every thread share in one descent.
-            lloyd = Lloyd(array_dataset(self.features, self.weights, self.threads), self.space, self.least_shift)
-            outcome = lloyd.run(centers, min(self._max_iter, _COSTLY_STEPS))
-            return self.measure(outcome.centers, outcome.iterations, outcome.converged)
-        steps = min(self._max_iter, _ROUGH_STEPS) if roughly else self._max_iter
+        costly, most = self.is_costly(len(centers)), self._settings.max_iter
+        steps = min(most, _COSTLY_STEPS if costly else _ROUGH_STEPS if roughly else most)
+        if costly:  # Exact sums let every thread share in one descent.
+            return self._by_lloyd(self._new_lloyd(self.threads), centers, steps)
         if self.space.distance == "manhattan":
             if not hasattr(self._local, "lloyd"):
-                self._local.lloyd = Lloyd(array_dataset(self.features, self.weights, 1), self.space, self.least_shift)
-            outcome = self._local.lloyd.run(centers, steps)
-            return self.measure(outcome.centers, outcome.iterations, outcome.converged)
+                self._local.lloyd = self._new_lloyd(1)
+            return self._by_lloyd(self._local.lloyd, centers, steps)
 
         shift = self.least_shift if cost is None else min(self.least_shift, self._tolerance * _MOST_SCATTER * cost)
         hartigan = self.whole and not roughly and len(self.features) <= _HARTIGAN_ROWS_PER_CLUSTER * len(centers)
         centers, positions, steps_taken, converged = self._packed.descend(centers, steps, shift, hartigan)
         totals = own_squares(self.features, centers, positions)
         return Solution(centers, positions, totals, self._total(totals), steps_taken, converged)
+
+    def _new_lloyd(self, threads: int) -> Lloyd:
+        return Lloyd(array_dataset(self.features, self.weights, threads), self.space, self.least_shift)
+
+    def _by_lloyd(self, lloyd: Lloyd, centers: Floats, steps: int) -> Solution:
+        outcome = lloyd.run(centers, steps)
+        return self.measure(outcome.centers, outcome.iterations, outcome.converged)
 
     def _total(self, values: Floats) -> float:
         return float((values * self.weights).sum())

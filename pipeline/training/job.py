@@ -94,7 +94,7 @@ def _without_described(job: TrainingJob, describer: Describer, keeps_columns: bo
     shown = describer.examples
     if shown and not (keeps_columns or job.columns or name_key(shown) in keys | set(map(name_key, job.asked_for))):
         left_out.append(shown)
-    keys = set(map(name_key, left_out))
+        keys.add(name_key(shown))
     changed = replace(changed, exclude=[*(name for name in job.exclude if name_key(name) not in keys), *left_out])
     vars(changed)["given"] = job.given
     return changed
