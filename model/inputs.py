@@ -5,7 +5,7 @@ format with no words for a rule carries it in those expressions, so inputs are e
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal
@@ -68,6 +68,8 @@ class NumberInput:
     """Stands for the kind of input in every fingerprint. It must never change."""
     name: str
     rules: NumberRules = field(default=NumberRules(), compare=False)
+    vector: str | None = field(default=None, compare=False)
+    """The vector column that this is an element of. Build those with `vector_inputs`."""
 
     @cached_property
     def value(self) -> Expression:
@@ -175,3 +177,17 @@ def boolean_aliases(texts: Iterable[str] = ("false", "true")) -> dict[str, str]:
 def positional_names(count: int) -> tuple[str, ...]:
     """The names given to the columns of an array."""
     return tuple(f"x{position}" for position in range(count))
+
+
+def vector_inputs(column: str, length: int, rules: NumberRules | None = None) -> tuple[NumberInput, ...]:
+    """The elements of a vector column, which stand together and in this order among a model's inputs."""
+    return tuple(NumberInput(f"{column}[{position}]", rules or NumberRules(), column) for position in range(length))
+
+
+def vector_spans(inputs: Sequence[Input]) -> dict[str, slice]:
+    """For each vector column, where its elements are among `inputs`."""
+    spans: dict[str, slice] = {}
+    for position, each in enumerate(inputs):
+        if isinstance(each, NumberInput) and each.vector is not None:
+            spans[each.vector] = slice(spans.get(each.vector, slice(position, position)).start, position + 1)
+    return spans

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .errors import InvalidModelError, UsageError
 from .expressions import Expression, Lookup, Reference, Step, ordered_steps
-from .inputs import Input, NumberInput, TextInput
+from .inputs import Input, NumberInput, TextInput, vector_inputs, vector_spans
 from .training import TrainingRecord
 
 Measure = Literal["euclidean", "manhattan", "chebyshev", "minkowski"]
@@ -81,6 +81,11 @@ class Model:
     @cached_property
     def input_names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.inputs)
+
+    @cached_property
+    def vectors(self) -> dict[str, slice]:
+        """For each vector column, where its elements are among the inputs."""
+        return vector_spans(self.inputs)
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
@@ -152,6 +157,10 @@ class Model:
         _require(bool(self.inputs), "a model needs at least one input")
         _require(all(self.input_names), "an input has an empty name")
         _require_distinct(self.input_names, "input name")
+        for name, span in self.vectors.items():
+            is_whole = self.inputs[span] == vector_inputs(name, span.stop - span.start)
+            _require(is_whole, f"the elements of the vector {name!r} are not together and in order")
+            _require(name not in self.input_names, f"{name!r} is both a vector and a single input")
         kinds = {column.name: type(column) for column in self.inputs}
         for step in self.steps:
             if isinstance(step, Reference | Lookup):
