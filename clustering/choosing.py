@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine import Floats
+from ..model import stage
 from .lloyd import TooFewRowsError
 from .quality import SILHOUETTE_ROWS, davies_bouldin, silhouettes
 from .runs import compare_runs, searched_runs
@@ -46,8 +47,6 @@ class KChoice:
 
 
 def choose_k(searched: SearchSample, settings: Settings) -> KChoice:
-    if isinstance(settings.k, int):
-        return KChoice(settings.k)
     distinct, asked = len(searched.features), settings.k_range
     if asked.start > distinct:
         raise TooFewRowsError(asked.start, distinct)
@@ -67,6 +66,7 @@ def _best(trials: Sequence[KTrial]) -> KTrial:
 
 
 def _trial(searched: SearchSample, k: int, settings: Settings) -> KTrial:
+    stage(f"Trying k={k}")
     solutions = searched_runs(searched, k, settings)
     runs, chosen = compare_runs(searched, solutions, settings)
     best, weights = solutions[chosen], searched.weights

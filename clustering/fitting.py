@@ -1,27 +1,32 @@
 """The trainer: search on a sample, where that is cheap, then take Lloyd steps on all rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
 from ..engine import Floats
-from ..model import Feature, Input, Model, RunRecord, UsageError, option
+from ..model import Feature, Input, Model, RunRecord, UsageError, option, stage
 from .choosing import KChoice, choose_k
-from .datasets import Block
+from .datasets import Block, Dataset
+from .labeling import Labels, largest_first, order_by_size
 from .lloyd import Lloyd, Outcome, TooFewRowsError
 from .medians import room_for_medians
-from .runs import compare_runs, run_random, searched_runs
-from .sampling import Sample, Sampler, usual_size
+from .rough_search import is_rough, rough_runs, rough_size
+from .runs import compare_runs, searched_runs, with_chosen
+from .sampling import Emphasis, Sample, Sampler, usual_size
 from .search_sample import SearchSample
 from .seeding import seed_centers, spread_centers
 from .settings import Settings
 from .space import Space
 
 _SAMPLE_ROWS_PER_CLUSTER = 64
-_ROUGH_CLUSTERS = 32
+_EMPHASIS_CLUSTERS = 32
+_CHEAP_STEP_WORK = 2**24
+"""Under this many rows × features × centers, even a quick search ends with steps on all rows."""
 _GAIN_PER_TOLERANCE = 5
-"""A costly fit stops once a step gains under this many times `tol` of the WCSS."""
+"""After a rough search, the fit stops once a step gains under this many times `tol` of the WCSS."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +39,13 @@ class Clustering:
     """Lloyd steps on all rows."""
     runs: tuple[RunRecord, ...]
     run_centers: tuple[Floats, ...]
-    sample: Sample
     k_choice: KChoice
+    draw_sample: Callable[[], Sample]
+    """Gives sampled rows for diagnostics, at the cost of a pass at most."""
+
+    @property
+    def sample(self) -> Sample:
+        return self.draw_sample()
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,17 +67,37 @@ def fit(
     return Fit(**vars(found), model=Model(inputs, features, found.centers, measure))
 
 
-def cluster(sampler: Sampler, space: Space, settings: Settings, start: Floats | None = None) -> Clustering:
-    blocks = sampler.blocks
+def cluster(
+    sampler: Sampler, space: Space, settings: Settings, start: Floats | None = None, labels: Labels | None = None
+) -> Clustering:
+    """It fills any `labels`, unless a `start` is given."""
     if start is not None and not isinstance(settings.k, int):
         raise UsageError(f"starting centers need one number for {option('k')}, not a range")
     if settings.distance == "manhattan":
-        room_for_medians(blocks, space)
-    sample = _search_sample(sampler, space, settings)
-    searched = SearchSample(sample, space, settings)
-    k = (k_choice := choose_k(searched, settings)).k
-    lloyd = Lloyd(blocks, space, searched.least_shift)
+        room_for_medians(sampler.blocks, space)
+    stage("Sampling the rows")
+    searched = cache(lambda: SearchSample(_search_sample(sampler, space, settings), space, settings))
+    k_choice = KChoice(settings.k) if isinstance(settings.k, int) else choose_k(searched(), settings)
+    k = k_choice.k
+    if start is None and is_rough(min(sampler.rows, _search_size(sampler, space, k)), space.width, k, settings):
+        found = _rough_clustering(sampler, space, settings, k_choice)
+    else:
+        found = _full_clustering(sampler.blocks, searched(), space, settings, k_choice, start)
+    if start is not None:
+        return found
+    return replace(found, centers=largest_first(sampler.blocks, space, found.centers, labels))
 
+
+def _full_clustering(
+    blocks: Dataset[Block],
+    searched: SearchSample,
+    space: Space,
+    settings: Settings,
+    k_choice: KChoice,
+    start: Floats | None,
+) -> Clustering:
+    k, lloyd = k_choice.k, Lloyd(blocks, space, searched.least_shift, is_final=True)
+    stage("Searching for centers")
     outcomes: list[Outcome] = []
     if start is not None or settings.search == "none":
         starts = _seeds(searched, k, settings) if start is None else [_resized(searched, start, k, settings)]
@@ -77,33 +107,60 @@ def cluster(sampler: Sampler, space: Space, settings: Settings, start: Floats | 
         solutions = searched_runs(searched, k, settings)
 
     runs, chosen = compare_runs(searched, solutions, settings)
-    least_gain = _GAIN_PER_TOLERANCE * settings.tol * solutions[chosen].cost if searched.is_costly(k) else 0.0
-    final = outcomes[chosen] if outcomes else lloyd.run(solutions[chosen].centers, settings.max_iter, least_gain)
-    centers = final.centers if start is not None else _largest_first(lloyd, final)
+    final = outcomes[chosen] if outcomes else lloyd.run(solutions[chosen].centers, settings.max_iter)
+    centers = final.centers if start is not None else final.centers[order_by_size(final.centers, final.sizes)]
     run_centers = tuple(solution.centers for solution in solutions)
-    return Clustering(centers, final.converged, final.iterations, runs, run_centers, sample, k_choice)
+    return Clustering(centers, final.converged, final.iterations, runs, run_centers, k_choice, lambda: searched.sample)
+
+
+def _rough_clustering(sampler: Sampler, space: Space, settings: Settings, k_choice: KChoice) -> Clustering:
+    k, is_quick = k_choice.k, settings.search == "quick"
+    is_even = is_quick or sampler.rows <= rough_size(sampler.rows, space.width, k, settings)
+    emphasis = None if is_even else _emphasis(sampler, space, settings, usual_size(space.width))
+    found = rough_runs(sampler, space, k, settings, emphasis)
+    runs, chosen = with_chosen(
+        [
+            RunRecord(number, each.passes, True, each.wcss, each.average_distance, False, True)
+            for number, each in enumerate(found, 1)
+        ],
+        settings,
+    )
+    final = Outcome(found[chosen].centers, np.ones(k), 0, True)
+    if not is_quick or sampler.rows * space.width * k < _CHEAP_STEP_WORK:
+        least_gain = _GAIN_PER_TOLERANCE * settings.tol * found[chosen].wcss
+        final = Lloyd(sampler.blocks, space, 0.0, is_final=True).run(final.centers, settings.max_iter, least_gain)
+    sample = partial(sampler.draw, max(usual_size(space.width), 8 * k))
+    run_centers = tuple(each.centers for each in found)
+    return Clustering(final.centers, final.converged, final.iterations, runs, run_centers, k_choice, sample)
+
+
+def _search_size(sampler: Sampler, space: Space, k: int) -> int:
+    return max(usual_size(space.width), min(_SAMPLE_ROWS_PER_CLUSTER * k, sampler.rows // 4), 8 * k)
 
 
 def _search_sample(sampler: Sampler, space: Space, settings: Settings) -> Sample:
-    """Half by weight alone, and half by distance from rough centers, so that small distant groups are in it."""
-    k = settings.largest_k
-    size = max(usual_size(space.width), min(_SAMPLE_ROWS_PER_CLUSTER * k, sampler.rows // 4), 8 * k)
+    size = _search_size(sampler, space, settings.largest_k)
     if sampler.rows <= size:
         return sampler.draw(size)
+    return sampler.draw_with(size, _emphasis(sampler, space, settings, size))
+
+
+def _emphasis(sampler: Sampler, space: Space, settings: Settings, size: int) -> Emphasis:
+    """Half by weight alone, and half by distance from a few centers, so that small distant groups are sampled."""
     first = SearchSample(sampler.draw(size // 8), space, settings)
     random = np.random.default_rng(settings.seed)
-    rough = first.measure(spread_centers(first, min(_ROUGH_CLUSTERS, k), random))
-    centers, mean_cost = rough.centers, rough.cost / first.weights.sum()
+    few = first.measure(spread_centers(first, min(_EMPHASIS_CLUSTERS, settings.largest_k), random))
+    centers, mean_cost = few.centers, few.cost / first.weights.sum()
 
     def emphasis(block: Block) -> Floats:
         totals = space.finder(centers).nearest(block.values)[1]
         return 0.5 + totals * (0.5 / mean_cost) if mean_cost > 0 else np.where(totals > 0, np.inf, 1.0)
 
-    return sampler.draw_with(size, emphasis)
+    return emphasis
 
 
 def _seeds(searched: SearchSample, k: int, settings: Settings) -> list[Floats]:
-    return [seed_centers(searched, k, settings.init, run_random(settings, k, run)) for run in range(settings.run_count)]
+    return [seed_centers(searched, k, settings.init, settings.random(k, run)) for run in range(settings.run_count)]
 
 
 def _resized(searched: SearchSample, start: Floats, k: int, settings: Settings) -> Floats:
@@ -112,17 +169,4 @@ def _resized(searched: SearchSample, start: Floats, k: int, settings: Settings) 
         start = np.delete(start, np.argmin(searched.removal_costs(start)), axis=0)
     if k > len(searched.features) and searched.whole:
         raise TooFewRowsError(k, len(searched.features))
-    return spread_centers(searched, k, run_random(settings, k, 0), start)
-
-
-def _largest_first(lloyd: Lloyd, outcome: Outcome) -> Floats:
-    """A tied row goes to the earlier center, so reordering can change the sizes. Equal sizes go by coordinates."""
-    centers, sizes = outcome.centers, outcome.sizes
-    for _ in range(len(centers)):
-        order = np.lexsort((*centers.T[::-1], -sizes))
-        if (order == np.arange(len(order))).all():
-            break
-        centers = centers[order]
-        if not (sizes := lloyd.sizes(centers)).all():
-            centers, _, sizes = lloyd.assign(centers)
-    return centers
+    return spread_centers(searched, k, settings.random(k, 0), start)

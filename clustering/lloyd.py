@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine import LARGEST, Floats, row_hashes
-from ..engine.sums import Sums, largest_size
-from ..model import DataError, option
+from ..engine.sums import largest_size
+from ..model import DataError, option, stage
 from .datasets import Block, Dataset
 from .means import MeanStep
 from .medians import MedianStep
@@ -34,25 +34,30 @@ class Outcome:
 class Lloyd:
     """Runs from any number of starts on one data set, keeping what it can between them."""
 
-    def __init__(self, blocks: Dataset[Block], space: Space, least_shift: float) -> None:
+    def __init__(self, blocks: Dataset[Block], space: Space, least_shift: float, *, is_final: bool = False) -> None:
         """It stops when the centers' squared movements add up to `least_shift` or less."""
-        self._blocks, self._space, self._least_shift = blocks, space, least_shift
+        self._blocks, self._space, self._least_shift, self._is_final = blocks, space, least_shift, is_final
         self._step = (MedianStep if space.distance == "manhattan" else MeanStep)(blocks, space)
 
     def run(self, centers: Floats, max_iter: int, least_gain: float = 0.0) -> Outcome:
-        """It also stops when moving the centers to their means has lowered the WCSS by under `least_gain`."""
+        """It also stops once moving the centers to their means lowers the WCSS by under `least_gain`.
+
+        That stop spends no pass on the moved centers, so its sizes are those from before the move.
+        """
         if largest_size(centers) >= LARGEST:
             raise DataError(f"a starting center has a value of {LARGEST:g} or more, too large to square")
+        self._announce(1)
         centers, middles, sizes = self.assign(centers)
         for iteration in range(1, max_iter + 1):
+            self._announce(iteration)
             moved = self._space.centers(middles, centers)
             if np.array_equal(moved, centers):
                 return Outcome(centers, sizes, iteration, True)
-            gains_little = least_gain > 0 and (sizes * np.square(moved - centers).sum(axis=1)).sum() < least_gain
+            if least_gain > 0 and (sizes * np.square(moved - centers).sum(axis=1)).sum() < least_gain:
+                return Outcome(moved, sizes, iteration, True)
             previous = centers
             centers, middles, sizes = self.assign(moved)
-            moves_little = self._least_shift > 0 and np.square(centers - previous).sum() <= self._least_shift
-            if gains_little or moves_little:
+            if self._least_shift > 0 and np.square(centers - previous).sum() <= self._least_shift:
                 return Outcome(centers, sizes, iteration, True)
         settled = np.array_equal(self._space.centers(middles, centers), centers)
         return Outcome(centers, sizes, max_iter, settled)
@@ -69,16 +74,9 @@ class Lloyd:
             middles, sizes = self._step(centers)
         return centers, middles, sizes
 
-    def sizes(self, centers: Floats) -> Floats:
-        """A pass that only weighs the clusters."""
-        space = self._space
-
-        def of_block(block: Block) -> Sums:
-            return Sums.of(
-                block.values[:, :0], space.finder(centers).positions(block.values), len(centers), block.weights
-            )
-
-        return self._blocks.reduce(of_block).weight()
+    def _announce(self, iteration: int) -> None:
+        if self._is_final:
+            stage(f"Refining the centers on all rows, step {iteration}")
 
     def _farthest(self, centers: Floats, count: int) -> Floats:
         space = self._space

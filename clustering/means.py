@@ -1,12 +1,14 @@
 """One Lloyd pass over a data set, for centers that are means."""
 
-import operator
-from functools import partial, reduce
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 from ..engine import Finder, Floats, PackedRows, Positions, Rescaling, choose_rescaling
 from ..engine.sums import NO_GROUPS, Sums, chunks
 from .datasets import Block, Dataset, MemoryDataset, fits_in_memory
 from .space import Space
+
+_SMALL_TABLE = 2**14
 
 
 class MeanStep:
@@ -18,7 +20,7 @@ class MeanStep:
 
     def __init__(self, blocks: Dataset[Block], space: Space) -> None:
         self._blocks, self._space = blocks, space
-        self._kept: MemoryDataset[_KeptBlock] | None = None
+        self._kept: MemoryDataset[_KeptBlocks] | None = None
         self._rescaling: Rescaling | None = None
         self._sums: Sums | None = None
 
@@ -28,43 +30,48 @@ class MeanStep:
             self._sums = blocks.reduce(partial(_fresh_sums, space, centers))
         elif self._kept is None or self._rescaling is None or self._sums is None:
             self._rescaling = choose_rescaling(centers, len(centers), kept=True)
-            self._kept = MemoryDataset(
-                [_KeptBlock(block, space, self._rescaling) for block in blocks.parts], blocks.threads
-            )
-            self._sums = self._kept.reduce(partial(_KeptBlock.start, finder=space.finder(centers)))
+            # Each group of blocks makes one table of sums, which is large when k and the width are.
+            count = min(len(blocks.parts), blocks.threads if centers.size > _SMALL_TABLE else len(blocks.parts))
+            groups = [_KeptBlocks(blocks.parts[first::count], space, self._rescaling) for first in range(count)]
+            self._kept = MemoryDataset(groups, blocks.threads)
+            self._sums = self._kept.reduce(partial(_KeptBlocks.start, finder=space.finder(centers)))
         else:
-            self._sums += self._kept.reduce(partial(_KeptBlock.advance, finder=space.finder(centers, self._rescaling)))
+            self._sums += self._kept.reduce(partial(_KeptBlocks.advance, finder=space.finder(centers, self._rescaling)))
         return self._sums.mean(), self._sums.weight()
 
 
-class _KeptBlock:
-    def __init__(self, block: Block, space: Space, rescaling: Rescaling) -> None:
-        self._block, self._space, self._rows = block, space, PackedRows(space.program, block.values, rescaling)
+class _KeptBlocks:
+    def __init__(self, blocks: Sequence[Block], space: Space, rescaling: Rescaling) -> None:
+        self._space = space
+        self._blocks = [(block, PackedRows(space.program, block.values, rescaling)) for block in blocks]
 
     def start(self, finder: Finder) -> Sums:
-        block, space = self._block, self._space
-        cuts = chunks(len(block.values), space.width, finder.k)
-        return reduce(
-            operator.add, (_sums(block.cut(cut), space, self._rows.start(finder, cut), finder.k) for cut in cuts)
+        placed = (
+            (block.cut(cut), rows.start(finder, cut), NO_GROUPS)
+            for block, rows in self._blocks
+            for cut in chunks(len(block.values), self._space.width)
         )
+        return _sums(placed, self._space, finder.k)
 
     def advance(self, finder: Finder) -> Sums:
         """The change in the sums."""
-        weights = self._block.weights
-        changes = (
-            _sums(Block(values, None if weights is None else weights[rows]), self._space, after, finder.k, before)
-            for rows, values, before, after in self._rows.moves(finder)
+        moves = (
+            (Block(values, None if block.weights is None else block.weights[moved]), after, before)
+            for block, rows in self._blocks
+            for moved, values, before, after in rows.moves(finder)
         )
-        return reduce(operator.add, changes)
+        return _sums(moves, self._space, finder.k)
 
 
 def _fresh_sums(space: Space, centers: Floats, block: Block) -> Sums:
-    return _sums(block, space, space.finder(centers).positions(block.values), len(centers))
+    positions, cuts = space.finder(centers).positions(block.values), chunks(len(block.values), space.width)
+    return _sums(((block.cut(cut), positions[cut], NO_GROUPS) for cut in cuts), space, len(centers))
 
 
-def _sums(block: Block, space: Space, positions: Positions, count: int, former: Positions = NO_GROUPS) -> Sums:
-    def of_chunk(cut: slice) -> Sums:
-        part = block.cut(cut)
-        return Sums.of(space.features(part.values), positions[cut], count, part.weights, former[cut])
-
-    return reduce(operator.add, map(of_chunk, chunks(len(positions), space.width, count)))
+def _sums(placed: Iterable[tuple[Block, Positions, Positions]], space: Space, count: int) -> Sums:
+    """Of at least one chunk of rows, each with its positions and any former ones."""
+    sums = None
+    for rows, positions, former in placed:
+        sums = Sums.of(space.features(rows.values), positions, count, rows.weights, former, sums)
+    assert sums is not None
+    return sums

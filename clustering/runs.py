@@ -6,8 +6,10 @@ import numpy as np
 
 from ..engine import parallel_map, thread_count
 from ..model import RunRecord
-from .dividing import divided_centers
-from .search import search_runs, swap_while_it_pays
+from .datasets import array_dataset
+from .rough_search import is_rough, rough_runs
+from .sampling import Sampler
+from .search import search_runs
 from .search_sample import SearchSample, Solution
 from .seeding import seed_centers
 from .settings import Settings
@@ -15,14 +17,14 @@ from .settings import Settings
 _LEAST_SHARED_WORK = 200_000
 
 
-def run_random(settings: Settings, k: int, run: int) -> np.random.Generator:
-    return np.random.default_rng([settings.seed, k, run])
-
-
 def searched_runs(searched: SearchSample, k: int, settings: Settings) -> list[Solution]:
-    randoms = [run_random(settings, k, run) for run in range(settings.run_count)]
-    if searched.is_costly(k):
-        return [_costly_run(searched, k, settings, each) for each in randoms[: settings.runs or 1]]
+    if is_rough(len(searched.features), searched.space.width, k, settings):
+        rows = Sampler(
+            array_dataset(searched.features, searched.weights, thread_count(settings.threads)), settings.seed
+        )
+        found = rough_runs(rows, searched.space, k, settings, None)
+        return [searched.measure(each.centers, each.passes, True) for each in found]
+    randoms = [settings.random(k, run) for run in range(settings.run_count)]
     threads = thread_count(settings.threads) if searched.features.size * k >= _LEAST_SHARED_WORK else 1
     solutions = parallel_map(
         lambda each: searched.descend(seed_centers(searched, k, settings.init, each)), randoms, threads
@@ -34,14 +36,6 @@ def searched_runs(searched: SearchSample, k: int, settings: Settings) -> list[So
     )
 
 
-def _costly_run(searched: SearchSample, k: int, settings: Settings, random: np.random.Generator) -> Solution:
-    by_chance = settings.init == "random"
-    start = searched.descend(
-        seed_centers(searched, k, "random", random) if by_chance else divided_centers(searched, k, random)
-    )
-    return swap_while_it_pays(searched, start, random) if settings.search == "swap" else start
-
-
 def compare_runs(
     searched: SearchSample, solutions: list[Solution], settings: Settings
 ) -> tuple[tuple[RunRecord, ...], int]:
@@ -50,6 +44,9 @@ def compare_runs(
         wcss = searched.within_squares(each.positions, len(each.centers))
         average = float(np.average(searched.space.distances(each.totals), weights=searched.weights))
         runs.append(RunRecord(number, each.iterations, each.converged, wcss, average, False, not searched.whole))
+    return with_chosen(runs, settings)
+
+
+def with_chosen(runs: list[RunRecord], settings: Settings) -> tuple[tuple[RunRecord, ...], int]:
     chosen = int(np.argmin([run.wcss if settings.select == "wcss" else run.average_distance for run in runs]))
-    runs[chosen] = replace(runs[chosen], chosen=True)
-    return tuple(runs), chosen
+    return tuple(replace(run, chosen=place == chosen) for place, run in enumerate(runs)), chosen

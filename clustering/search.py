@@ -4,13 +4,13 @@ Swaps of several centers at once follow Fritzke's breathing k-means. When those 
 for as long as the sample is cheap to search.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..engine import Floats, own_squares, parallel_map
-from .dividing import split_costliest
 from .search_sample import SearchSample, Solution
 from .seeding import draw_rows
 
@@ -21,9 +21,6 @@ _LAG = 2e-3
 _PATIENCE_WORK = 1_000_000
 _PATIENCE_LIMITS = (2, 16)
 _ROUNDS = (1, 3, 6)
-_DEAREST_WORK, _DEAREST_GAIN = 2**32, 0.01
-"""From that many rows × features × centers on, a swap must gain that much."""
-_COSTLY_PATIENCE = 6
 
 
 def search_runs(
@@ -42,25 +39,6 @@ def search_runs(
         least = min(each.cost for each in runs)
         lagging = [run for run, each in enumerate(runs) if each.cost > least * (1 + _LAG)]
     return runs
-
-
-def swap_while_it_pays(searched: SearchSample, best: Solution, random: np.random.Generator) -> Solution:
-    """For a costly search. The more a swap costs, the more it must gain, and the fewer may fail."""
-    k, rows = len(best.centers), len(searched.features)
-    dearness = min(searched.features.size * k / _DEAREST_WORK, 1.0)
-    depth, failures = min(max(k // 8, 5), rows - k), 0
-    while depth > 0 and best.cost > 0 and failures < min(0.25 / dearness, _COSTLY_PATIENCE):
-        # Splits relieve large clusters, and the rows farthest from any center find small groups that lack one.
-        split = split_costliest(searched, best, (depth + 1) // 2, random)
-        distant = draw_rows(np.square(best.totals / best.totals.max()) * searched.weights, depth // 2, random)
-        grown = searched.descend(np.concatenate([split, searched.features[np.unique(distant)]]))
-        enough = best.cost * (1 - _DEAREST_GAIN * dearness)
-        if grown.cost < enough:
-            trial = searched.descend(_drop_centers(searched, grown.centers, k, None))
-            best = min(best, trial, key=lambda each: each.cost)
-        if best.cost >= enough:
-            depth, failures = max(depth * 2 // 3, min(depth, 2)), failures + 1
-    return best
 
 
 def _search(searched: SearchSample, best: Solution, patience: int, random: np.random.Generator) -> Solution:
@@ -94,12 +72,21 @@ def _drop_centers(searched: SearchSample, centers: Floats, k: int, random: np.ra
     if random is not None:
         costs = costs * random.random(len(costs))
         costs[k:] = np.inf
-    kept, spared = np.ones(len(centers), bool), np.zeros(len(centers), bool)
+
+    def neighbor(dropped: int, kept: NDArray[np.bool_]) -> int:
+        apart = own_squares(centers, centers, np.full(len(centers), dropped, np.int32))
+        return int(np.argmin(np.where(kept, apart, np.inf)))
+
+    return centers[most_useful(costs, k, neighbor)]
+
+
+def most_useful(costs: Floats, k: int, neighbor: Callable[[int, NDArray[np.bool_]], int]) -> NDArray[np.bool_]:
+    """Which `k` centers to keep, given what each costs to remove. `neighbor` names the nearest of those still kept."""
+    kept, spared = np.ones(len(costs), bool), np.zeros(len(costs), bool)
     order = np.argsort(costs, kind="stable").tolist()
     cheapest = chain((each for each in order if not spared[each]), (each for each in order if kept[each]))
-    for dropped in islice(cheapest, len(centers) - k):
+    for dropped in islice(cheapest, len(costs) - k):
         kept[dropped] = False
         # Two close centers each look useless while the other stands, so the neighbor is spared.
-        apart = own_squares(centers, centers, np.full(len(centers), dropped, np.int32))
-        spared[np.argmin(np.where(kept, apart, np.inf))] = True
-    return centers[kept]
+        spared[neighbor(dropped, kept)] = True
+    return kept

@@ -1,12 +1,11 @@
 """A weighted sample in feature space, with the measurements and descents that a search needs."""
 
 import threading
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Floats, PackedSample, Positions, own_squares, parallel_map, thread_count
+from ..engine import Floats, PackedSample, Positions, own_squares
 from ..engine.sums import Sums
 from .datasets import array_dataset
 from .lloyd import Lloyd
@@ -14,10 +13,7 @@ from .sampling import Sample, merge_repeats
 from .settings import Settings
 from .space import Space
 
-_ROUGH_STEPS, _COSTLY_STEPS = 5, 2
-_COSTLY_WORK = 2**27
-"""Rows × features × centers. From here on, a full search takes seconds, and soon minutes."""
-_PIECE_ROWS = 2048
+_ROUGH_STEPS = 5
 _MOST_SCATTER = 10
 """The most that the scatter of all rows counts for in stopping a descent, as a multiple of the cost."""
 _HARTIGAN_ROWS_PER_CLUSTER = 100
@@ -40,7 +36,7 @@ class SearchSample:
 
     def __init__(self, sample: Sample, space: Space, settings: Settings) -> None:
         self.features, self.weights = merge_repeats(space.features(sample.values), sample.weights, settings.seed)
-        self.whole = sample.whole
+        self.sample, self.whole = sample, sample.whole
         self.space = Space.plain(space.width, space.distance)
         self._packed = PackedSample(
             self.features, self.weights, space.metric, space.distance == "cosine", settings.largest_k
@@ -49,16 +45,7 @@ class SearchSample:
         self._tolerance = settings.tol / (float(self.weights.sum()) * space.width)
         self.least_shift = self._tolerance * scatter
         self._local = threading.local()
-        self._settings, self.threads = settings, thread_count(settings.threads)
-
-    def is_costly(self, k: int) -> bool:
-        """Whether a search for `k` centers must keep to the steps that pay most."""
-        return self.features.size * k >= _COSTLY_WORK and self.space.distance != "manhattan"
-
-    def part(self, rows: np.ndarray, k: int) -> "SearchSample":
-        """Those rows, for one thread to find `k` centers in."""
-        sample = Sample(self.features[rows], self.weights[rows], whole=False)
-        return SearchSample(sample, self.space, replace(self._settings, k=k, threads=1))
+        self._max_iter = settings.max_iter
 
     def measure(self, centers: Floats, iterations: int = 0, converged: bool = False) -> Solution:
         """With the labels and distances that scoring gives."""
@@ -67,10 +54,7 @@ class SearchSample:
 
     def removal_costs(self, centers: Floats) -> Floats:
         """For each center, how much the cost would rise without it."""
-        if not self.is_costly(len(centers)):
-            return self._packed.removal_costs(centers)
-        cuts = [slice(start, start + _PIECE_ROWS) for start in range(0, len(self.weights), _PIECE_ROWS)]
-        return np.sum(parallel_map(partial(self._packed.removal_costs, centers), cuts, self.threads), axis=0)
+        return self._packed.removal_costs(centers)
 
     def within_squares(self, positions: Positions, k: int) -> float:
         """The WCSS, about each cluster's mean."""
@@ -83,27 +67,18 @@ class SearchSample:
 
         `cost` is about where it will end. An outlier inflates the variance, and would otherwise stop it at once.
         """
-        costly, most = self.is_costly(len(centers)), self._settings.max_iter
-        steps = min(most, _COSTLY_STEPS if costly else _ROUGH_STEPS if roughly else most)
-        if costly:  # Exact sums let every thread share in one descent.
-            return self._by_lloyd(self._new_lloyd(self.threads), centers, steps)
+        steps = min(self._max_iter, _ROUGH_STEPS) if roughly else self._max_iter
         if self.space.distance == "manhattan":
             if not hasattr(self._local, "lloyd"):
-                self._local.lloyd = self._new_lloyd(1)
-            return self._by_lloyd(self._local.lloyd, centers, steps)
+                self._local.lloyd = Lloyd(array_dataset(self.features, self.weights, 1), self.space, self.least_shift)
+            outcome = self._local.lloyd.run(centers, steps)
+            return self.measure(outcome.centers, outcome.iterations, outcome.converged)
 
         shift = self.least_shift if cost is None else min(self.least_shift, self._tolerance * _MOST_SCATTER * cost)
         hartigan = self.whole and not roughly and len(self.features) <= _HARTIGAN_ROWS_PER_CLUSTER * len(centers)
         centers, positions, steps_taken, converged = self._packed.descend(centers, steps, shift, hartigan)
         totals = own_squares(self.features, centers, positions)
         return Solution(centers, positions, totals, self._total(totals), steps_taken, converged)
-
-    def _new_lloyd(self, threads: int) -> Lloyd:
-        return Lloyd(array_dataset(self.features, self.weights, threads), self.space, self.least_shift)
-
-    def _by_lloyd(self, lloyd: Lloyd, centers: Floats, steps: int) -> Solution:
-        outcome = lloyd.run(centers, steps)
-        return self.measure(outcome.centers, outcome.iterations, outcome.converged)
 
     def _total(self, values: Floats) -> float:
         return float((values * self.weights).sum())

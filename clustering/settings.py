@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import numpy as np
+
 from ..model import UsageError, option
 from ..model.options import AMOUNT, Form, Options, whole_number
 
@@ -39,10 +41,10 @@ class SearchOptions(Options):
     """How far a row is from a center."""
     init: Init = "k-means++"
     """How each run picks its first centers."""
-    search: Literal["swap", "none"] = "swap"
-    """Escape local optima by swapping centers, or run textbook Lloyd."""
+    search: Literal["swap", "quick", "none"] = "swap"
+    """Escape local optima by swapping centers, trade a little WCSS for the least time, or run textbook Lloyd."""
     runs: Annotated[int | None, whole_number(1)] = None
-    """Starts to try. By default 4, or 1 with no search or a costly one."""
+    """Starts to try. By default 4, or 1 if the search is quick, costly or none."""
     max_iter: Annotated[int, whole_number(1)] = 300
     """The most Lloyd steps in a run."""
     tol: Annotated[float, AMOUNT] = 1e-4
@@ -73,7 +75,10 @@ class Settings(SearchOptions):
 
     @property
     def run_count(self) -> int:
-        return self.runs if self.runs is not None else 1 if self.search == "none" else 4
+        return self.runs if self.runs is not None else 4 if self.search == "swap" else 1
+
+    def random(self, k: int, run: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, k, run])
 
 
 def tiny_share(k: int) -> float:

@@ -41,9 +41,8 @@ class Space:
         return len(self.program.feature_slots)
 
     def features(self, values: Floats) -> Floats:
-        unchanged = np.array_equal(self.program.feature_slots, np.arange(values.shape[1]))
-        if unchanged and not len(self.program.instructions) and values.dtype == np.float64:
-            return values
+        if self.program.changes_nothing(values.shape[1]):
+            return values.astype(np.float64, copy=False)
         return derive(self.program, values)
 
     @property

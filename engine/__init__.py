@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .packed_rows import PackedRows
     from .packed_sample import PackedSample, own_squares
     from .program import Program, identity_program, translate
+    from .rough import Coder, RoughClusters, RoughRows
     from .screen import Rescaling
     from .threads import check_not_forked, is_forked, keep_freed_memory, parallel_map, thread_count
 else:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -17,12 +17,15 @@ from .exact import Metric
 from .kernels import Centers, aligned, new_centers, new_scratch, packed_depth
 from .program import Program
 from .screen import Rescaling, Singles
+from .threads import stop_if_abandoned
 from .tiles import ROWS, ColumnAddresses
 
 EUCLIDEAN = Metric(np.zeros((0, 3)), squared=True, largest=False)
 MANHATTAN = Metric(np.zeros((0, 3)), squared=False, largest=False)
 NO_TOTALS = np.zeros(0)
 
+CALL_WORK = 2**30
+"""The most rows × features × centers for one call of a kernel, which nothing can interrupt."""
 _COMPARES = {"difference": exact.DIFFERENCE, "delta": exact.DELTA, "equal": exact.EQUAL}
 _DIRECT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -82,11 +85,17 @@ class Finder:
             self._local.scratch = new_scratch(self.program, self.rescaling, self.k)
         return self._local.scratch
 
-    def assign(self, columns: Columns, positions: Positions, totals: Floats = NO_TOTALS) -> None:
-        """Write each row's nearest center, and its distance before any root if `totals` is given."""
-        columns = _readable(columns)
-        arguments = self.program, self.centers, self.rescaling, self.metric, self.screened
-        kernels.assign(_addresses(columns), *arguments, self._scratch, positions, totals)
+    def assign(self, columns: Columns, positions: Positions, totals: Floats = NO_TOTALS) -> bool:
+        """Write each row's nearest center, and its distance before any root if `totals` is given.
+
+        Returns whether any row is as near to a second center.
+        """
+        columns, tied = _readable(columns), False
+        arguments = self.program, self.centers, self.rescaling, self.metric, self.screened, self._scratch
+        for cut in self._calls(len(positions)):
+            part = columns[cut] if isinstance(columns, np.ndarray) else [each[cut] for each in columns]
+            tied |= kernels.assign(_addresses(part), *arguments, positions[cut], totals[cut])
+        return tied
 
     def positions(self, columns: Columns) -> Positions:
         positions = np.empty(row_count(columns), np.int32)
@@ -118,9 +127,19 @@ class Finder:
 
     def unsettled(self, packed: Singles, positions: Positions, rows: int) -> Positions:
         """`find_unsettled`, on the first `rows` rows of what `pack` gave."""
-        found = np.empty((3, len(positions)), np.int32)
-        count = kernels.find_unsettled(packed, self.centers, self.rescaling, self._scratch.verdicts, positions, found)
+        found, count = np.empty((3, len(positions)), np.int32), 0
+        for cut in self._calls(rows):
+            tiles = packed[cut.start // ROWS : cut.stop // ROWS]
+            arguments = self.centers, self.rescaling, self._scratch.verdicts, positions
+            count = kernels.find_unsettled(tiles, cut.start, *arguments, found, count)
         return found[:, : np.searchsorted(found[0, :count], np.int32(rows))]
+
+    def _calls(self, rows: int) -> Iterator[slice]:
+        """Whole tiles, few enough that a job can be stopped between two calls of a kernel."""
+        step = -(-CALL_WORK // (self.k * (len(self.rescaling.origin) + 8) * ROWS)) * ROWS
+        for start in range(0, rows, step):
+            stop_if_abandoned()
+            yield slice(start, start + step)
 
 
 def derive(program: Program, columns: Columns) -> Floats:

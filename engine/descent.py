@@ -37,7 +37,7 @@ def descend(
     most_steps: int,
     least_shift: float,
 ) -> tuple[int, bool]:
-    """Lloyd steps from `positions` of -1 and `sums` of 0. Returns their number, and whether they converged.
+    """Lloyd steps, at first from `positions` of -1 and `sums` of 0. Returns their number, and whether they converged.
 
     `sums` has a row per center: the weighted features, then the weight and the row count. `found` is scratch.
     """
@@ -46,7 +46,11 @@ def descend(
         prepare_centers(centers, points.rescaling)
         for start in range(0, count, ROWS):
             tile = points.packed[start // ROWS : start // ROWS + 1]
-            for index in range(find_unsettled(tile, centers, points.rescaling, verdicts, positions[start:], found)):
+            for index in range(
+                find_unsettled(
+                    tile, np.int64(0), centers, points.rescaling, verdicts, positions[start:], found, np.int64(0)
+                )
+            ):
                 lane, position = found[0, index], np.int64(found[2, index])
                 if start + lane < count:
                     if position < 0:

@@ -69,14 +69,15 @@ def _weighted_totals(total: Any, row: Floats, blocks: Floats, block: int, metric
 @inner
 def nearest(
     row: Floats, blocks: Floats, metric: Metric, floors: NDArray[np.float32], ceiling: float
-) -> tuple[int, float]:
-    """The first nearest center and its total, among the blocks whose floor is not above `ceiling`."""
-    position, smallest = BAD_ROW, math.inf
+) -> tuple[int, float, bool]:
+    """The first nearest center, its total and whether it is tied, among the blocks with a floor up to `ceiling`."""
+    position, smallest, tied = BAD_ROW, math.inf, False
     for block in range(len(blocks)):
         if not floors[block] > ceiling:
             totals = block_totals(row, blocks, block, metric)
             least = v.smallest_lane(totals)
-            first = block * BLOCK + v.lowest_bit(v.bits(totals == least))
-            position = first if least < smallest else position
+            lanes = v.bits(totals == least)
+            position = block * BLOCK + v.lowest_bit(lanes) if least < smallest else position
+            tied = lanes & (lanes - 1) != 0 if least < smallest else tied or least == smallest
             smallest = min(least, smallest)
-    return position, smallest if position != BAD_ROW else math.nan
+    return position, smallest if position != BAD_ROW else math.nan, tied

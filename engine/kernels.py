@@ -105,8 +105,9 @@ def assign(
     scratch: Scratch,
     positions: Positions,
     totals: Floats,
-) -> None:
-    """Each row's nearest center, and its total unless `totals` is empty."""
+) -> bool:
+    """Each row's nearest center, and its total unless `totals` is empty. Returns whether any row is tied."""
+    any_tied = False
     tile, slots, verdicts = scratch.tile, program.feature_slots, scratch.verdicts
     for start in range(0, source.rows, ROWS):
         count = derive_tile(source, start, program, tile)
@@ -130,10 +131,11 @@ def assign(
             unproved &= unproved - 1
             copy_row(tile, slots, row, scratch.row)
             ceiling = verdicts.ceilings[row] if screened else math.inf
-            position, total = nearest(scratch.row, centers.blocks, metric, verdicts.floors[:, row], ceiling)
-            positions[start + row] = position
+            position, total, tied = nearest(scratch.row, centers.blocks, metric, verdicts.floors[:, row], ceiling)
+            positions[start + row], any_tied = position, any_tied or tied
             if len(totals):
                 totals[start + row] = total
+    return any_tied
 
 
 @inner
@@ -161,7 +163,7 @@ def assign_one(
         tile[slot, 0] = values[slot]
     run_program(program, tile)
     copy_row(tile, program.feature_slots, 0, row)
-    return nearest(row, blocks, metric, floors, math.inf)
+    return nearest(row, blocks, metric, floors, math.inf)[:2]
 
 
 @kernel
@@ -174,21 +176,29 @@ def all_totals(features: Floats, blocks: Floats, metric: Metric, totals: Floats)
 
 @kernel
 def find_unsettled(
-    packed: Singles, centers: Centers, rescaling: Rescaling, verdicts: Verdicts, positions: Positions, found: Positions
+    packed: Singles,
+    start: int,
+    centers: Centers,
+    rescaling: Rescaling,
+    verdicts: Verdicts,
+    positions: Positions,
+    found: Positions,
+    count: int,
 ) -> int:
-    """List the rows not proved to stay at `positions`, which is padded to whole tiles. Returns their number.
+    """List the rows not proved to stay at `positions`, which is padded to whole tiles. Returns the list's length.
 
+    `packed` holds the rows from `start` on, and the list is `count` long so far.
     `found` takes the rows, under each its old position, and under that the one proved for it, or -1.
     """
-    count, size = 0, packed.strides[0]
+    size = packed.strides[0]
     for index in range(len(packed)):
         for ahead in range(0, min(size, 4096), 64):
             v.prefetch(packed.ctypes.data + (index + 1 + 4096 // size) * size + ahead)
         screen_tile(packed[index], centers.packed, centers.largest[0], rescaling, verdicts)
         proved = v.load(verdicts.positions, (0,), ROWS)
-        unsettled = v.bits((proved < 0) | (proved != v.load(positions, (index * ROWS,), ROWS)))
+        unsettled = v.bits((proved < 0) | (proved != v.load(positions, (start + index * ROWS,), ROWS)))
         while unsettled:
-            row = index * ROWS + v.lowest_bit(unsettled)
+            row = start + index * ROWS + v.lowest_bit(unsettled)
             unsettled &= unsettled - 1
             found[0, count], found[1, count], found[2, count] = row, positions[row], verdicts.positions[row % ROWS]
             count += 1

@@ -34,7 +34,7 @@ class PackedRows:
         """The rows that may have moved, in chunks: their numbers, their values, and their old and new positions."""
         values = self._values
         found = finder.unsettled(self._packed, self._positions, len(values))
-        for cut in chunks(found.shape[1], values.shape[1], finder.k):
+        for cut in chunks(found.shape[1], values.shape[1]):
             rows, before, after = found[:, cut]
             moved = np.empty((len(rows), values.shape[1]), values.dtype)
             _copy_rows(values.ctypes.data, values.strides, values.itemsize, rows, moved.view(np.uint32))

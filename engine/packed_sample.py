@@ -5,12 +5,13 @@ import threading
 import numpy as np
 
 from . import descent
-from .compiled import choose_rescaling, pack
+from .compiled import CALL_WORK, choose_rescaling, pack
 from .definition import Floats, Positions
 from .exact import BLOCK, Metric
 from .kernels import Centers, new_centers, new_scratch
 from .program import identity_program
 from .screen import Verdicts
+from .threads import stop_if_abandoned
 from .tiles import ROWS
 
 
@@ -35,15 +36,23 @@ class PackedSample:
         """The centers and positions after Lloyd steps, how many there were, and whether they converged."""
         rows, (count, width), (prepared, verdicts, found) = self._rows, centers.shape, self._room_for(centers)
         positions, sums = np.full(len(rows.packed) * ROWS, -1, np.int32), np.zeros((count, width + 2))
-        steps, converged = descent.descend(rows, prepared, verdicts, found, positions, sums, most_steps, least_shift)
+        steps, converged, at_once = 0, False, max(CALL_WORK // (len(positions) * (width + 8) * count), 1)
+        while steps < most_steps and not converged:
+            stop_if_abandoned()
+            limits = min(at_once, most_steps - steps), least_shift
+            taken, converged = descent.descend(rows, prepared, verdicts, found, positions, sums, *limits)
+            steps += taken
         if hartigan and not rows.on_sphere and sums[:, -1].all():
             descent.exchange(rows, prepared, positions, sums, np.ones(len(prepared.blocks) * BLOCK), most_steps)
         return prepared.values.copy(), positions[: len(rows.features)], steps, converged
 
-    def removal_costs(self, centers: Floats, cut: slice = slice(None)) -> Floats:
-        """For each center, how much the cost of those rows would rise without it."""
-        rows = self._rows._replace(features=self._rows.features[cut], weights=self._rows.weights[cut])
-        descent.removal_costs(rows, self._room_for(centers)[0], costs := np.zeros(len(centers)))
+    def removal_costs(self, centers: Floats) -> Floats:
+        """For each center, how much the cost would rise without it."""
+        costs, step = np.zeros(len(centers)), max(CALL_WORK // centers.size, ROWS)
+        for cut in (slice(start, start + step) for start in range(0, len(self._rows.weights), step)):
+            stop_if_abandoned()
+            rows = self._rows._replace(features=self._rows.features[cut], weights=self._rows.weights[cut])
+            descent.removal_costs(rows, self._room_for(centers)[0], costs)
         return costs
 
     def _room_for(self, centers: Floats) -> tuple[Centers, Verdicts, Positions]:

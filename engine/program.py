@@ -30,6 +30,10 @@ class Program(NamedTuple):
     feature_slots: NDArray[np.int32]
     slot_count: int
 
+    def changes_nothing(self, inputs: int) -> bool:
+        """Whether the features are the inputs themselves."""
+        return not len(self.instructions) and np.array_equal(self.feature_slots, np.arange(inputs))
+
 
 class _Instruction(NamedTuple):
     operation: int

@@ -4,8 +4,9 @@ import os
 import re
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +16,8 @@ from ..model import UsageError, option
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_errors = ContextVar[tuple[dict[int, BaseException], ...]]("errors", default=())
+"""Those of each `parallel_map` that this thread is working for."""
 _THREADS = Path("/proc/self/task")
 _POLARS_WORKER = re.compile(rb"polars-[0-9]|async-executor")
 
@@ -77,25 +80,51 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], threads:
     errors: dict[int, BaseException] = {}
     queue, lock = iter(range(len(items))), threading.Lock()
 
-    def drain() -> None:
-        while not errors:
-            with lock:
-                index = next(queue, None)
-            if index is None:
-                return
-            try:
-                results[index] = work(items[index])
-            except BaseException as error:
-                errors[index] = error
+    enclosing = _errors.get()
 
-    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(items)) - 1)]
-    drain()
+    def drain() -> None:
+        token = _errors.set((*enclosing, errors))
+        try:
+            while not errors:
+                with lock:
+                    index = next(queue, None)
+                if index is None:
+                    return
+                try:
+                    results[index] = work(items[index])
+                except BaseException as error:
+                    errors[index] = error
+        finally:
+            _errors.reset(token)
+
+    helpers = []
+    try:
+        helpers += [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(items)) - 1)]
+        drain()
+        _wait(helpers)
+    except BaseException as error:  # A signal came between two items. The helpers still use the caller's memory.
+        errors[-1] = error
+        _wait(helpers)
+    if errors:
+        raise next(iter(_stops(errors)), errors[min(errors)])
+    return results
+
+
+def stop_if_abandoned() -> None:
+    """Long work calls this now and then. A signal reaches only the main thread, and this passes it on."""
+    for errors in _errors.get():
+        for stop in _stops(errors):
+            raise stop
+
+
+def _stops(errors: dict[int, BaseException]) -> list[BaseException]:
+    return [error for error in errors.copy().values() if isinstance(error, KeyboardInterrupt | SystemExit)]
+
+
+def _wait(helpers: Sequence[Future[None]]) -> None:
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    if errors:
-        raise errors[min(errors)]
-    return results
 
 
 @cache

@@ -10,12 +10,13 @@ from functools import wraps
 from inspect import Parameter, signature
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .compiling import cpu_features
+from .compiling import cpu_features, inner
 
 HAS_AVX512 = "+avx512bw" in cpu_features()
 HAS_INT16_PRODUCTS = HAS_AVX512 or "+avx2" in cpu_features()
@@ -127,7 +128,9 @@ for _row in (
     (operator.truediv, "fdiv", None),
     (operator.and_, None, "and_"),
     (operator.or_, None, "or_"),
+    (operator.xor, None, "xor"),
     (operator.lshift, None, "shl"),
+    (operator.rshift, None, "lshr"),
     (operator.lt, "<", "<"),
     (operator.le, "<=", "<="),
     (operator.gt, ">", ">"),
@@ -358,6 +361,24 @@ def add_products(totals: Any, vector: Any, array: Any, index: Any) -> Any:
     return totals, generate
 
 
+@_instruction
+def add_squared_gaps(totals: Any, vector: Any, array: Any, index: Any, rows: Any) -> Any:
+    """For a tuple of vectors: `totals[i]` plus the squares of `vector` less the items `rows[i]` rows past `index`."""
+
+    def generate(emit: _Emitter, packed: Any, left: Any, data: Any, at: Any, steps: Any) -> Any:
+        builder, results = emit.builder, []
+        first = emit.pointer(data, array, at, index, left.type.element)
+        width = builder.extract_value(emit.context.make_array(array)(emit.context, builder, data).shape, 1)
+        for offset, total in enumerate(cgutils.unpack_tuple(builder, packed)):
+            row = builder.sext(builder.extract_element(steps, _INT32(offset)), width.type)
+            items = builder.bitcast(builder.gep(first, [builder.mul(row, width)]), left.type.as_pointer())
+            gap = builder.fsub(left, builder.load(items, align=1))
+            results.append(builder.fadd(total, builder.fmul(gap, gap)))
+        return cgutils.pack_array(builder, results)
+
+    return totals, generate
+
+
 def _pair_products(emit: _Emitter, left: Any, right: Any) -> Any:
     lanes = left.type.count
     if not HAS_INT16_PRODUCTS:
@@ -371,3 +392,11 @@ def _pair_products(emit: _Emitter, left: Any, right: Any) -> Any:
         for part in (range(lanes // 2), range(lanes // 2, lanes))
     )
     return emit.shuffle(low, high, range(lanes))
+
+
+@inner
+def load_doubles(address: int, size: int, count: int) -> Any:
+    """As `load_first`, from float64 or float32 values of that `size`."""
+    if size == 8:
+        return load_first(address, np.float64, count)
+    return convert(load_first(address, np.float32, count), np.float64)

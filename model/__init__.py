@@ -46,13 +46,12 @@ if TYPE_CHECKING:
         TextRules as TextRules,
         boolean_aliases,
         positional_names,
-        vector_inputs,
-        vector_spans,
     )
     from .metadata import METADATA_KEY, decode_versioned, dump_metadata, with_metadata
     from .model import Compare, Feature as Feature, Layout, Measure, Model as Model, model_of
     from .naming import LISTED_NAMES, PREFIX, output_name, quoted
     from .onnx_limits import check_onnx_fields, counted_onnx_nodes, onnx_graphs
+    from .progress import stage
     from .taming import Taming, taming_of
     from .training import (
         ColumnBaseline as ColumnBaseline,

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..clustering import Lloyd, Sampler, Settings, Space, TooFewRowsError, cluster
+from ..clustering import Labels, Lloyd, Sampler, Settings, Space, TooFewRowsError, cluster
 from ..clustering.datasets import Block, MemoryDataset, array_dataset
 from ..engine import BAD_ROW, LARGEST, Engine, Floats, thread_count
 from ..engine.sums import Moments, largest_size
@@ -33,7 +33,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                   steps run, in that order.
     n_init        The number of runs, of which the one with the least inertia is kept. "auto" is 4.
     random_state  None is the same as 0.
-    search        "swap" escapes local optima, and "none" is textbook Lloyd.
+    search        "swap" escapes local optima, "quick" trades a little inertia for the least time, and "none" is
+                  textbook Lloyd.
     n_jobs        Threads. None and -1 use every core.
 
     `verbose`, `copy_x` and `algorithm` are accepted and change nothing. Sparse input is made dense.
@@ -77,8 +78,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if max(blocks.map(lambda block: largest_size(block.values))) >= LARGEST / np.sqrt(heaviest):
             _refuse(values)
 
+        labels = Labels(np.empty(len(values), np.int32), np.empty(len(values))) if isinstance(self.init, str) else None
         try:
-            centers, self.n_iter_ = self._centers(values, blocks, settings)
+            centers, self.n_iter_ = self._centers(values, blocks, settings, labels)
         except TooFewRowsError as error:
             found = f"Number of distinct clusters ({error.distinct}) found smaller than n_clusters ({self.n_clusters})."
             warnings.warn(f"{found} Possibly due to duplicate points in X.", ConvergenceWarning, stacklevel=2)
@@ -86,13 +88,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 Sampler(blocks, settings.seed),
                 Space.plain(values.shape[1], "euclidean"),
                 replace(settings, k=error.distinct),
+                labels=labels,
             )
             centers, self.n_iter_ = np.resize(fewer.centers, (self.n_clusters, values.shape[1])), fewer.iterations
 
         self.cluster_centers_ = centers
         self._n_features_out = self.n_clusters
         self._fitted_engine = _engine_for(centers, settings.threads)
-        self.labels_, distances = self._fitted_engine.assign(values)
+        self.labels_, distances = (
+            (labels.positions, np.sqrt(labels.totals)) if labels else self._fitted_engine.assign(values)
+        )
         self.inertia_ = _inertia(distances, weights)
         return self
 
@@ -140,11 +145,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         except UsageError as error:
             raise error.renamed(_PARAMETERS) from None
 
-    def _centers(self, values: Floats, blocks: MemoryDataset[Block], settings: Settings) -> tuple[Floats, int]:
+    def _centers(
+        self, values: Floats, blocks: MemoryDataset[Block], settings: Settings, labels: Labels | None
+    ) -> tuple[Floats, int]:
         space = Space.plain(values.shape[1], "euclidean")
         if isinstance(self.init, str):
-            found = cluster(Sampler(blocks, settings.seed), space, settings)
-            return found.centers, found.iterations
+            found = cluster(Sampler(blocks, settings.seed), space, settings, labels=labels)
+            return found.centers, max(found.iterations, 1)
         given = self.init
         if callable(given):
             given = given(values, self.n_clusters, random_state=check_random_state(settings.seed))

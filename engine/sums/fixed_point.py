@@ -1,7 +1,7 @@
 """A table of sums, each held exactly in as many 40-bit places as its terms span."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,29 +27,32 @@ class FixedPoint:
     """At most this many digits were added into any one."""
 
     @classmethod
-    def of(cls, values: Floats, groups: Groups, count: int, former: Groups = NO_GROUPS) -> "FixedPoint":
-        """The column sums by group, less those by any `former` groups, for up to `MOST_TERMS` rows."""
+    def of(
+        cls, values: Floats, groups: Groups, count: int, former: Groups = NO_GROUPS, onto: "FixedPoint | None" = None
+    ) -> "FixedPoint":
+        """The column sums by group, less those by any `former` groups, for up to `MOST_TERMS` rows.
+
+        With `onto`, they are added to that table, which is used up. That saves making and adding a large one.
+        """
         values = np.ascontiguousarray(values, np.float64)
         width, address = values.shape[1], values.ctypes.data
-        smallest, largest = kernels.magnitudes(address, values.size)
+        smallest, largest = kernels.magnitudes(address, values.size, 8)
         if largest > LARGEST * LARGEST:
             raise OverflowError(f"cannot sum a value of size {largest:g}")
         if largest == 0:
-            return cls(np.zeros((count, 0, -(-width // 8) * 8), np.int64), 0, width, 0)
-        first, last = _place(math.frexp(smallest)[1] - 53), _place(math.frexp(largest)[1] - 1)
-        digits = np.zeros((count, last - first + 1, -(-width // 8) * 8), np.int64)
-        kernels.accumulate(address, width, groups, former, first, digits)
-        return cls(digits, first, width, len(values))
+            return onto or cls(np.zeros((count, 0, -(-width // 8) * 8), np.int64), 0, width, 0)
+        first, end = _place(math.frexp(smallest)[1] - 53), _place(math.frexp(largest)[1] - 1) + 1
+        if not (onto and onto.terms):
+            onto = cls(np.zeros((count, end - first, -(-width // 8) * 8), np.int64), first, width, 0)
+        onto = onto._spanning(first, end)
+        kernels.accumulate(address, width, groups, former, onto.first, first, end, onto.digits)
+        return replace(onto, terms=onto.terms + len(values))._within_limit()
 
     def __add__(self, other: "FixedPoint") -> "FixedPoint":
         if not (self.terms and other.terms):
             return self if self.terms else other
-        first, end = min(self.first, other.first), max(self._end, other._end)
-        digits = np.zeros((len(self.digits), end - first, self.digits.shape[2]), np.int64)
-        for part in (self, other):
-            digits[:, part.first - first : part._end - first] += part.digits
-        total = FixedPoint(digits, first, self.width, self.terms + other.terms)
-        return total if total.terms <= MOST_TERMS else total._carried()
+        left, right = self._spanning(other.first, other._end), other._spanning(self.first, self._end)
+        return replace(left, digits=left.digits + right.digits, terms=self.terms + other.terms)._within_limit()
 
     def pooled(self) -> "FixedPoint":
         """All groups as one."""
@@ -73,6 +76,18 @@ class FixedPoint:
     def _end(self) -> int:
         return self.first + self.digits.shape[1]
 
+    def _spanning(self, first: int, end: int) -> "FixedPoint":
+        """With at least the places from `first` up to `end`."""
+        below, above = max(self.first - first, 0), max(end - self._end, 0)
+        if not (below or above):
+            return self
+        digits = np.zeros((len(self.digits), below + self.digits.shape[1] + above, self.digits.shape[2]), np.int64)
+        digits[:, below : below + self.digits.shape[1]] = self.digits
+        return FixedPoint(digits, self.first - below, self.width, self.terms)
+
+    def _within_limit(self) -> "FixedPoint":
+        return self if self.terms <= MOST_TERMS else self._carried()
+
     def _carried(self) -> "FixedPoint":
         carries = (self.digits + 2 ** (PLACE_BITS - 1)) >> PLACE_BITS
         digits = np.pad(self.digits - (carries << PLACE_BITS), ((0, 0), (0, 1), (0, 0)))
@@ -83,8 +98,8 @@ class FixedPoint:
 
 def largest_size(values: NDArray[Any]) -> float:
     """The largest absolute value, or infinity if any is NaN."""
-    flat = np.ravel(np.asarray(values, np.float64), "K")
-    return kernels.magnitudes(flat.ctypes.data, flat.size)[1]
+    flat = np.ravel(values if values.dtype == np.float32 else np.asarray(values, np.float64), "K")
+    return kernels.magnitudes(flat.ctypes.data, flat.size, flat.itemsize)[1]
 
 
 def _place(exponent: int) -> int:

@@ -20,29 +20,39 @@ _ROUNDERS = _UNITS[:-1] * (1.5 * 2.0**52)
 
 
 @kernel
-def magnitudes(address: int, count: int) -> tuple[float, float]:
-    """The smallest size above zero and the largest, among `count` doubles. NaN counts as infinite."""
+def magnitudes(address: int, count: int, size: int) -> tuple[float, float]:
+    """The smallest size above zero and the largest, among `count` floats of `size` bytes. NaN counts as infinite."""
     low, high = v.splat(math.inf, 8), v.splat(0.0, 8)
     for start in range(0, count, 8):
-        v.prefetch(address + 8 * start + 2048)
-        size = v.smaller(v.absolute(v.load_first(address + 8 * start, np.float64, min(count - start, 8))), math.inf)
-        low = v.smaller(low, v.where(size == 0.0, math.inf, size))
-        high = v.larger(high, size)
+        v.prefetch(address + size * start + 2048)
+        value = v.smaller(v.absolute(v.load_doubles(address + size * start, size, min(count - start, 8))), math.inf)
+        low = v.smaller(low, v.where(value == 0.0, math.inf, value))
+        high = v.larger(high, value)
     return v.smallest_lane(low), -v.smallest_lane(high * -1.0)
 
 
 @kernel
-def accumulate(address: int, width: int, groups: Groups, former: Groups, first: int, digits: NDArray[np.int64]) -> None:
+def accumulate(
+    address: int,
+    width: int,
+    groups: Groups,
+    former: Groups,
+    lowest: int,
+    first: int,
+    end: int,
+    digits: NDArray[np.int64],
+) -> None:
     """Add each row of a C-ordered array to its group's digits, of shape (groups, places, width padded to 8).
 
+    The digits start at the place `lowest`, and the values lie in those from `first` up to `end`.
     Unless `former` is empty, also take it from the group named there.
     """
     for row in range(len(groups)):
         group = groups[row]
         for column in range(0, width, 8):
             rest = v.load_first(address + 8 * (row * width + column), np.float64, width - column)
-            for place in range(digits.shape[1] - 1, -1, -1):
-                rounder = v.splat(_ROUNDERS[first + place], 8)
+            for place in range(end - lowest - 1, first - lowest - 1, -1):
+                rounder = v.splat(_ROUNDERS[lowest + place], 8)
                 rounded = rest + rounder
                 rest = rest - (rounded - rounder)
                 digit = v.reinterpret(rounded, np.int64) - v.reinterpret(rounder, np.int64)

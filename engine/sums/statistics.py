@@ -32,26 +32,29 @@ class Sums:
         count: int = 1,
         weights: Floats | None = None,
         former: Groups = NO_GROUPS,
+        onto: "Sums | None" = None,
     ) -> "Sums":
         """`values` has shape (rows, columns), and `groups` numbers each row from 0 to `count` - 1.
 
         With `former`, this is the change in the sums as the rows move from those groups.
+        With `onto`, it is added to those sums, which are used up.
         """
         groups = _checked(groups, len(values), count)
         former = _checked(former, len(values), count) if len(former) else former
 
-        def of_chunk(cut: slice) -> Sums:
-            def summed(terms: Floats) -> FixedPoint:
-                return FixedPoint.of(terms, groups[cut], count, former[cut])
-
-            if weights is None:
-                sizes = np.zeros(count, np.int64)
+        totals = onto and onto.totals
+        sizes: Any = onto and onto.weights
+        for cut in chunks(len(values), values.shape[1]):
+            column = None if weights is None else weights[cut, None]
+            terms = values[cut] if column is None else values[cut] * column
+            totals = FixedPoint.of(terms, groups[cut], count, former[cut], totals)
+            if column is None:
+                sizes = np.zeros(count, np.int64) if sizes is None else sizes
                 kernels.count_rows(groups[cut], former[cut], sizes)
-                return cls(summed(values[cut]), sizes)
-            column = weights[cut, None]
-            return cls(summed(values[cut] * column), summed(column))
-
-        return reduce(operator.add, map(of_chunk, chunks(len(values), values.shape[1], count)))
+            else:
+                sizes = FixedPoint.of(column, groups[cut], count, former[cut], sizes)
+        assert totals is not None
+        return cls(totals, sizes)
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(self.totals + other.totals, self.weights + other.weights)
@@ -131,9 +134,9 @@ def _exact_products(terms: list[Floats], factor: Floats) -> list[Floats]:
     return list(products.reshape(2 * len(terms), *factor.shape))
 
 
-def chunks(rows: int, width: int, count: int) -> list[slice]:
-    """At least one, in whole tiles. They stay in the cache, yet are large beside the table of sums that each makes."""
-    step = min(-(-max(_CHUNK_VALUES // max(width, 1), 32 * count) // ROWS) * ROWS, MOST_TERMS)
+def chunks(rows: int, width: int, count: int = 0) -> list[slice]:
+    """At least one, in whole tiles. They stay in the cache, yet are large beside any `count` sums that each makes."""
+    step = min(-(-max(_CHUNK_VALUES // max(width, 1), 32 * count, 1) // ROWS) * ROWS, MOST_TERMS)
     return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
 
 

@@ -1,0 +1,143 @@
+"""The search for many clusters or in many columns, whose passes cost the same for any k (`engine/moves.py`).
+
+It grows from one cluster by splitting the costliest, goes well past k, and drops the least useful. Swaps then do the
+same again for as long as that pays. Its distances are approximate, so its centers are only a start for exact steps.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine import Coder, Floats, RoughClusters, RoughRows, thread_count
+from ..model import stage
+from .sampling import SAMPLE_ROWS, Emphasis, Sampler
+from .search import most_useful
+from .settings import Settings
+from .space import Space
+
+COSTLY_WORK = 2**27
+"""Rows × features × centers. From here on, a full search takes seconds, and soon minutes."""
+
+_ROWS_PER_CLUSTER = {"swap": 256, "quick": 64}
+_LEAST_ROWS = {"swap": SAMPLE_ROWS, "quick": SAMPLE_ROWS // 4}
+_SHARE_OF_ROWS, _MOST_ROWS_PER_CLUSTER = {"swap": 2, "quick": 8}, 2048
+"""A search on one row in so many takes about as long as the passes over all rows, which are made in any case."""
+_MOST_VALUES = 2**26
+_PILOT_ROWS = 256
+_FIRST_ROWS, _FIRST_CLUSTERS = 4096, 8
+"""So few clusters are grown on so few rows."""
+_GROWTH, _EXCESS = 0.5, 0.3
+_SWAP_PASSES = 3
+_MOST_SWAPS = 12
+_DEAREST_VALUES, _DEAREST_GAIN = 2**26, 0.005
+"""A swap on a sample that large must gain that much for the search to go on, and on a smaller one in proportion."""
+
+
+@dataclass(frozen=True, eq=False)
+class RoughRun:
+    centers: Floats
+    wcss: float
+    average_distance: float
+    passes: int
+
+
+def is_rough(rows: int, width: int, k: int, settings: Settings) -> bool:
+    """Whether to use this search, where the full one would have that many rows."""
+    if settings.distance == "manhattan" or settings.search == "none" or k > rows:
+        return False
+    return settings.search == "quick" or rows * width * k >= COSTLY_WORK
+
+
+def rough_size(rows: int, width: int, k: int, settings: Settings) -> int:
+    """The rows to sample from a table of that many."""
+    search = settings.search
+    affordable = min(rows // _SHARE_OF_ROWS[search], _MOST_ROWS_PER_CLUSTER * k)
+    wanted = max(_ROWS_PER_CLUSTER[search] * k, _LEAST_ROWS[search], affordable)
+    return max(min(wanted, _MOST_VALUES // max(width, 64)), 8 * k)
+
+
+def rough_runs(sampler: Sampler, space: Space, k: int, settings: Settings, emphasis: Emphasis | None) -> list[RoughRun]:
+    stage("Sampling the rows")
+    coder = Coder.near(space.program, sampler.draw(_PILOT_ROWS).values)
+    drawn = sampler.draw_as(rough_size(sampler.rows, space.width, k, settings), emphasis, coder)
+    rows = RoughRows(coder, drawn.pieces, drawn.picked, drawn.weights)
+    return [_Search(rows, space, k, settings, run).result() for run in range(settings.runs or 1)]
+
+
+class _Search:
+    def __init__(self, rows: RoughRows, space: Space, k: int, settings: Settings, run: int) -> None:
+        self._weights, self._space, self._k, self._settings = rows.weights, space, k, settings
+        self._random, self._depth = settings.random(k, run), math.ceil(_EXCESS * k)
+        on_sphere, threads = space.distance == "cosine", thread_count(settings.threads)
+        self._found = RoughClusters(rows, k + self._depth, on_sphere, threads)
+
+    def result(self) -> RoughRun:
+        if self._settings.init == "random":
+            self._scatter()
+        else:
+            self._grow()
+        self._shrink(1)
+        best = self._state()
+        return best if self._settings.search == "quick" else self._swapped(best)
+
+    def _scatter(self) -> None:
+        found, weights = self._found, self._weights
+        stage("Searching for centers")
+        found.rows = len(weights)
+        found.found(np.argsort(self._random.random(len(weights)) / weights)[: self._k].astype(np.int32))
+        self._steps(_SWAP_PASSES)
+
+    def _grow(self) -> None:
+        found, most = self._found, self._k + self._depth
+        found.rows = min(len(self._weights), _FIRST_ROWS)
+        found.found(np.zeros(1, np.int32))
+        self._steps(2)
+        self._split_until(min(most, _FIRST_CLUSTERS))
+        if found.rows < len(self._weights):
+            found.rows = len(self._weights)
+            self._steps(1)
+        self._split_until(most)
+        self._steps(1)
+
+    def _split_until(self, most: int) -> None:
+        """It ends early if no cluster can be split."""
+        found, before = self._found, 0
+        while before < found.k < most:
+            stage("Searching for centers", math.log(found.k) / math.log(self._k + self._depth))
+            before = found.k
+            found.split(min(most - before, math.ceil(_GROWTH * before)), self._random)
+            self._steps(1)
+
+    def _swapped(self, best: RoughRun) -> RoughRun:
+        dearness = min(len(self._weights) * (self._space.width + 32) / _DEAREST_VALUES, 1.0)
+        depth, patience = self._depth, min(int(0.25 / dearness), 3)
+        for swap in range(_MOST_SWAPS if best.wcss > 0 else 0):
+            stage(f"Swapping centers, round {swap + 1}")
+            self._found.split(depth, self._random)
+            self._steps(_SWAP_PASSES)
+            self._shrink(_SWAP_PASSES)
+            trial = self._state()
+            pays = trial.wcss < best.wcss * (1 - _DEAREST_GAIN * dearness)
+            best = min(best, trial, key=lambda each: each.wcss)
+            if not pays and (patience := patience - 1) < 0:
+                break
+            depth = math.ceil(depth * (2 / 3 if pays else 1 / 3))
+        return best
+
+    def _shrink(self, passes: int) -> None:
+        if self._found.k > self._k:
+            costs, neighbors = self._found.removal_costs()
+            self._found.keep(most_useful(costs, self._k, lambda dropped, _: neighbors[dropped]))
+        self._steps(passes)
+
+    def _steps(self, count: int) -> None:
+        for _ in range(count):
+            self._found.step()
+
+    def _state(self) -> RoughRun:
+        """Centers are repeated if the sample has too few distinct rows. Exact steps then move the copies."""
+        squares, centers = self._found.squares(), np.resize(self._found.centers(), (self._k, self._space.width))
+        average = float(np.average(np.sqrt(squares), weights=self._weights))
+        wcss = float((squares * self._weights).sum())
+        return RoughRun(self._space.centers(centers, centers), wcss, average, self._found.passes)

@@ -1,0 +1,194 @@
+"""A clustering of sampled rows in low precision, which can take steps, split and shrink. `moves.py` has the idea."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import moves
+from .compiled import derive
+from .definition import Floats, Positions
+from .kernels import aligned
+from .moves import HINTS, KEPT, NOWHERE
+from .program import Program
+from .screen import Singles
+from .threads import parallel_map
+
+Codes = tuple[NDArray[Any], Singles]
+"""Coded rows, and the unit of each."""
+
+_MOST_FLOAT_WIDTH = 32
+"""Wider rows are kept as int16. Narrow ones take little room anyway, and their clusters may be very small."""
+_CHUNK_VALUES = 2**17
+_BATCHES = 8
+"""The centers follow their rows this often in a pass."""
+_ROW_WORK = 32
+"""What a row costs beyond its values, counted in values."""
+_LEAST_SHARED_WORK, _MOST_PIECE_WORK = 2**17, 2**26
+
+
+@dataclass(frozen=True, eq=False)
+class Coder:
+    """Derives features, moves them to an origin and scale, and rounds them."""
+
+    program: Program
+    origin: Floats
+    scale: float
+
+    @classmethod
+    def near(cls, program: Program, values: Floats) -> "Coder":
+        """For rows like these few. Medians keep an outlier from crowding the others into nothing."""
+        features = derive(program, values)
+        origin = np.partition(features, len(features) // 2, axis=0)[len(features) // 2]
+        offsets = np.abs(features - origin).max(axis=1)
+        usual = np.median(offsets[offsets > 0]) if offsets.any() else 1.0
+        return cls(program, origin.copy(), 2.0 ** -int(np.clip(np.frexp(usual)[1], -500, 500)))
+
+    @property
+    def padded_width(self) -> int:
+        return -(-len(self.origin) // 8) * 8
+
+    @property
+    def narrow(self) -> bool:
+        return len(self.origin) > _MOST_FLOAT_WIDTH
+
+    def __call__(self, values: Floats, taken: NDArray[np.intp]) -> Codes:
+        width = self.padded_width
+        codes = aligned((len(taken), width), np.int16 if self.narrow else np.float32)
+        units, work = np.empty(len(taken), np.float32), np.empty(width, np.float32)
+        in_place = self.program.changes_nothing(values.shape[1]) and values.strides[1] == values.itemsize
+        step = max(_CHUNK_VALUES // width, 64)
+        for cut in (slice(start, start + step) for start in range(0, len(taken), step)):
+            source = values if in_place else derive(self.program, values[taken[cut]])
+            rows = taken[cut] if in_place else np.arange(len(source))
+            place = source.ctypes.data, source.strides[0], source.itemsize
+            moves.encode(*place, rows, self.origin, self.scale, work, codes[cut], units[cut])
+        return codes, units
+
+
+class RoughRows:
+    """The rows at `picked` among all the pieces, in that order. They stay where they were coded."""
+
+    def __init__(self, coder: Coder, pieces: Sequence[Codes], picked: NDArray[np.intp], weights: Floats) -> None:
+        self.coder, self.weights, self._pieces = coder, weights, pieces
+        addresses = [codes.ctypes.data + codes.strides[0] * np.arange(len(codes)) for codes, _ in pieces]
+        units = np.concatenate([units for _, units in pieces])
+        self.coded = moves.CodedRows(np.concatenate(addresses)[picked], units[picked], weights, coder.narrow)
+
+
+class RoughClusters:
+    """Starts with no cluster and no row. The threads never change a result."""
+
+    def __init__(self, rows: RoughRows, most_clusters: int, on_sphere: bool, threads: int) -> None:
+        self._source, self._rows, self._threads = rows, rows.coded, threads
+        self.k = self.rows = self.passes = 0
+        count, coder = len(rows.weights), rows.coder
+        nowhere = np.full(count, NOWHERE, np.int32), np.full((count, KEPT), NOWHERE, np.int32)
+        self._places = moves.Places(*nowhere, np.zeros(count, np.float32), np.zeros(count, np.float32))
+        shape, padding = (most_clusters, coder.padded_width), np.zeros(coder.padded_width - len(coder.origin))
+        self._room = moves.Clusters(
+            aligned(shape, np.float32),
+            aligned(shape, np.float64),
+            np.zeros(most_clusters),
+            np.zeros(most_clusters, np.int64),
+            np.zeros((most_clusters, HINTS), np.int32),
+            np.concatenate([-coder.origin, padding, [1.0]]) * coder.scale if on_sphere else np.zeros(0),
+        )
+        self._moves = np.empty((count, 3), np.int32)
+
+    @property
+    def _clusters(self) -> moves.Clusters:
+        return moves.Clusters._make([*(each[: self.k] for each in self._room[:-1]), self._room.sphere])
+
+    def centers(self) -> Floats:
+        coder = self._source.coder
+        return self._room.centers[: self.k, : len(coder.origin)].astype(np.float64) / coder.scale + coder.origin
+
+    def squares(self) -> Floats:
+        """Each row's squared distance to its center, as of its last visit."""
+        return self._places.squares[: self.rows].astype(np.float64) / self._source.coder.scale**2
+
+    def step(self) -> None:
+        """One pass over the first `rows` rows, in which each may move."""
+        clusters, shortlists = self._clusters, self._places.shortlists[: self.rows]
+        # A row that has no cluster yet is compared with every center.
+        row_work = (clusters.centers.shape[1] + _ROW_WORK) * (-(-self.k // 8) if shortlists[-1, 0] == NOWHERE else 1)
+
+        def choose(cut: tuple[int, int]) -> None:
+            scratch = np.empty(self.k + 8, np.int32), np.empty(self.k + 8, np.float32)
+            moves.choose(self._rows, self._places, clusters, *cut, self.passes, *scratch)
+
+        for start, stop in _cuts(0, self.rows, min(_BATCHES, self.rows)):
+            work = (stop - start) * row_work
+            parallel_map(choose, _cuts(start, stop, max(self._sharers(work), work // _MOST_PIECE_WORK)), self._threads)
+            self._move(clusters, start, stop)
+        self.passes += 1
+        self._note_neighbors()
+
+    def found(self, founders: Positions) -> None:
+        """Make a cluster of each of these rows. Others join in the next pass, since a cluster of one is cheap to join."""
+        room, shortlists = self._room, self._places.shortlists
+        new, parents = np.arange(self.k, self.k + len(founders), dtype=np.int32), self._places.positions[founders]
+        room.sums[new], room.sizes[new], room.counts[new] = 0, 0, 0
+        room.hints[new] = np.where(parents[:, None] == NOWHERE, new[:, None], room.hints[parents])
+        room.hints[parents[parents != NOWHERE]] = new[parents != NOWHERE, None]
+        shortlists[founders] = np.column_stack([new, shortlists[founders, :-1]])
+        self.k += len(founders)
+        self._move(self._clusters, 0, self.rows)
+        self._keep(room.counts[: self.k] > 0)
+
+    def split(self, count: int, random: np.random.Generator) -> None:
+        """Found a cluster in each of the `count` costliest that can spare a row. A distant row is likelier to."""
+        positions, squares, weights = self._places.positions[: self.rows], self._places.squares, self._rows.weights
+        costs = np.bincount(positions, squares[: self.rows] * weights[: self.rows], self.k)
+        costs[self._room.counts[: self.k] == 1] = 0
+        members = np.zeros(self.k, np.int32)
+        moves.draw_members(positions, squares, weights, costs * random.random(self.k), members)
+        self.found(members[np.argsort(-costs, kind="stable")[: min(count, np.count_nonzero(costs))]])
+
+    def removal_costs(self) -> tuple[Floats, Positions]:
+        """For each cluster, about how much the WCSS would rise without it, and a cluster that would take its rows."""
+        positions, shortlists, squares, seconds = moves.Places._make(each[: self.rows] for each in self._places)
+        neighbors = np.arange(self.k, dtype=np.int32)
+        neighbors[positions] = np.where(shortlists[:, 1] == NOWHERE, positions, shortlists[:, 1])
+        costs = np.bincount(positions, (seconds - squares) * self._rows.weights[: self.rows], self.k)
+        return costs.astype(np.float64), neighbors
+
+    def keep(self, kept: NDArray[np.bool_]) -> None:
+        """Drop the other clusters. Their rows find new ones in the next pass."""
+        self._keep(kept)
+        self._note_neighbors()
+
+    def _keep(self, kept: NDArray[np.bool_]) -> None:
+        if kept.all():
+            return
+        renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, NOWHERE), NOWHERE).astype(np.int32)
+        for each in self._clusters[:-1]:
+            each[: kept.sum()] = each[kept]
+        self.k = int(kept.sum())
+        for numbers in (self._places.positions, self._places.shortlists):
+            numbers[:] = renumbered[numbers]
+        self._clusters.hints[:] = np.maximum(renumbered[self._clusters.hints], 0)
+
+    def _move(self, clusters: moves.Clusters, start: int, stop: int) -> None:
+        accepted = self._moves[: moves.accept(self._rows, self._places, clusters, start, stop, self._moves)]
+        changed = np.zeros(self.k, bool)
+        cuts = _cuts(0, self.k, self._sharers(len(accepted) * clusters.centers.shape[1]))
+        parallel_map(lambda cut: moves.follow(self._rows, clusters, accepted, *cut, changed), cuts, self._threads)
+
+    def _note_neighbors(self) -> None:
+        """From as many rows as it takes to fill the hints, and from other rows in each pass."""
+        count = min(self.rows, self.k * HINTS // 2)
+        start = self.passes * count % (self.rows - count + 1)
+        shortlists = self._places.shortlists[start : start + count]
+        moves.note_neighbors(shortlists, self._clusters.hints, np.zeros(self.k, np.int32))
+
+    def _sharers(self, work: int) -> int:
+        return max(min(self._threads, work // _LEAST_SHARED_WORK), 1)
+
+
+def _cuts(start: int, stop: int, count: int) -> list[tuple[int, int]]:
+    return list(pairwise(start + (stop - start) * index // count for index in range(count + 1)))
