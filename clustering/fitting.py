@@ -25,8 +25,8 @@ _SAMPLE_ROWS_PER_CLUSTER = 64
 _EMPHASIS_CLUSTERS = 32
 _CHEAP_STEP_WORK = 2**24
 """Under this many rows × features × centers, even a quick search ends with steps on all rows."""
-_GAIN_PER_TOLERANCE = 5
-"""After a rough search, the fit stops once a step gains under this many times `tol` of the WCSS."""
+_CLUSTERS_PER_TOLERANCE, _MOST_TOLERANCES = 25, 50
+"""After a rough search, a step must gain `tol` of the WCSS for every so many clusters, since its cost grows with k."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +127,9 @@ def _rough_clustering(sampler: Sampler, space: Space, settings: Settings, k_choi
     )
     final = Outcome(found[chosen].centers, np.ones(k), 0, True)
     if not is_quick or sampler.rows * space.width * k < _CHEAP_STEP_WORK:
-        least_gain = _GAIN_PER_TOLERANCE * settings.tol * found[chosen].wcss
+        least_gain = (
+            float(np.clip(k / _CLUSTERS_PER_TOLERANCE, 1, _MOST_TOLERANCES)) * settings.tol * found[chosen].wcss
+        )
         final = Lloyd(sampler.blocks, space, 0.0, is_final=True).run(final.centers, settings.max_iter, least_gain)
     sample = partial(sampler.draw, max(usual_size(space.width), 8 * k))
     run_centers = tuple(each.centers for each in found)

@@ -41,7 +41,9 @@ def largest_first(blocks: Dataset[Block], space: Space, centers: Floats, labels:
 
 
 def order_by_size(centers: Floats, sizes: Floats) -> np.ndarray:
-    return np.lexsort((*centers.T[::-1], -sizes))
+    order = np.lexsort((centers[:, 0], -sizes))
+    is_settled = (np.diff(sizes[order]) != 0) | (np.diff(centers[order, 0]) != 0)
+    return order if is_settled.all() else np.lexsort((*centers.T[::-1], -sizes))
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,19 +19,17 @@ from .space import Space
 COSTLY_WORK = 2**27
 """Rows × features × centers. From here on, a full search takes seconds, and soon minutes."""
 
-_ROWS_PER_CLUSTER = {"swap": 256, "quick": 64}
-_LEAST_ROWS = {"swap": SAMPLE_ROWS, "quick": SAMPLE_ROWS // 4}
-_SHARE_OF_ROWS, _MOST_ROWS_PER_CLUSTER = {"swap": 2, "quick": 8}, 2048
-"""A search on one row in so many takes about as long as the passes over all rows, which are made in any case."""
+_ROWS_PER_CLUSTER, _QUICK_ROWS_PER_CLUSTER = 256, (64, 2048)
 _MOST_VALUES = 2**26
 _PILOT_ROWS = 256
 _FIRST_ROWS, _FIRST_CLUSTERS = 4096, 8
 """So few clusters are grown on so few rows."""
 _GROWTH, _EXCESS = 0.5, 0.3
-_SWAP_PASSES = 3
-_MOST_SWAPS = 12
-_DEAREST_VALUES, _DEAREST_GAIN = 2**26, 0.005
-"""A swap on a sample that large must gain that much for the search to go on, and on a smaller one in proportion."""
+_MOST_SWAPS, _MOST_SETTLING_PASSES = 12, 20
+_GAIN_PER_CLUSTER, _MOST_GAIN = 2e-5, 0.02
+"""The share of the WCSS that a swap must gain. With few clusters, one that is misplaced matters, and is hard to find.
+"""
+_PATIENT_CLUSTERS = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +49,10 @@ def is_rough(rows: int, width: int, k: int, settings: Settings) -> bool:
 
 def rough_size(rows: int, width: int, k: int, settings: Settings) -> int:
     """The rows to sample from a table of that many."""
-    search = settings.search
-    affordable = min(rows // _SHARE_OF_ROWS[search], _MOST_ROWS_PER_CLUSTER * k)
-    wanted = max(_ROWS_PER_CLUSTER[search] * k, _LEAST_ROWS[search], affordable)
+    if settings.search == "quick":  # A search on an eighth of the rows takes about as long as labeling them all.
+        wanted = max(int(np.clip(rows // 8, *(each * k for each in _QUICK_ROWS_PER_CLUSTER))), SAMPLE_ROWS // 4)
+    else:
+        wanted = max(_ROWS_PER_CLUSTER * k, SAMPLE_ROWS)
     return max(min(wanted, _MOST_VALUES // max(width, 64)), 8 * k)
 
 
@@ -69,6 +68,7 @@ class _Search:
     def __init__(self, rows: RoughRows, space: Space, k: int, settings: Settings, run: int) -> None:
         self._weights, self._space, self._k, self._settings = rows.weights, space, k, settings
         self._random, self._depth = settings.random(k, run), math.ceil(_EXCESS * k)
+        self._least_gain = min(_GAIN_PER_CLUSTER * k, _MOST_GAIN)
         on_sphere, threads = space.distance == "cosine", thread_count(settings.threads)
         self._found = RoughClusters(rows, k + self._depth, on_sphere, threads)
 
@@ -77,16 +77,19 @@ class _Search:
             self._scatter()
         else:
             self._grow()
-        self._shrink(1)
-        best = self._state()
-        return best if self._settings.search == "quick" else self._swapped(best)
+        self._shrink()
+        if self._settings.search == "quick":
+            self._steps(1)
+            return self._state()
+        self._settle()
+        return self._swapped(self._state())
 
     def _scatter(self) -> None:
         found, weights = self._found, self._weights
         stage("Searching for centers")
         found.rows = len(weights)
         found.found(np.argsort(self._random.random(len(weights)) / weights)[: self._k].astype(np.int32))
-        self._steps(_SWAP_PASSES)
+        self._settle()
 
     def _grow(self) -> None:
         found, most = self._found, self._k + self._depth
@@ -110,26 +113,34 @@ class _Search:
             self._steps(1)
 
     def _swapped(self, best: RoughRun) -> RoughRun:
-        dearness = min(len(self._weights) * (self._space.width + 32) / _DEAREST_VALUES, 1.0)
-        depth, patience = self._depth, min(int(0.25 / dearness), 3)
+        depth, patience = self._depth, min(_PATIENT_CLUSTERS // self._k, 3)
         for swap in range(_MOST_SWAPS if best.wcss > 0 else 0):
             stage(f"Swapping centers, round {swap + 1}")
             self._found.split(depth, self._random)
-            self._steps(_SWAP_PASSES)
-            self._shrink(_SWAP_PASSES)
+            self._settle()
+            self._shrink()
+            self._settle()
             trial = self._state()
-            pays = trial.wcss < best.wcss * (1 - _DEAREST_GAIN * dearness)
+            pays = trial.wcss < best.wcss * (1 - self._least_gain)
             best = min(best, trial, key=lambda each: each.wcss)
             if not pays and (patience := patience - 1) < 0:
                 break
             depth = math.ceil(depth * (2 / 3 if pays else 1 / 3))
         return best
 
-    def _shrink(self, passes: int) -> None:
+    def _shrink(self) -> None:
         if self._found.k > self._k:
             costs, neighbors = self._found.removal_costs()
             self._found.keep(most_useful(costs, self._k, lambda dropped, _: neighbors[dropped]))
-        self._steps(passes)
+
+    def _settle(self) -> None:
+        """Take passes until one gains little beside what a swap must."""
+        self._steps(1)
+        for _ in range(_MOST_SETTLING_PASSES):
+            before = self._found.cost()
+            self._steps(1)
+            if self._found.cost() >= before * (1 - self._least_gain / 2):
+                return
 
     def _steps(self, count: int) -> None:
         for _ in range(count):
@@ -139,5 +150,4 @@ class _Search:
         """Centers are repeated if the sample has too few distinct rows. Exact steps then move the copies."""
         squares, centers = self._found.squares(), np.resize(self._found.centers(), (self._k, self._space.width))
         average = float(np.average(np.sqrt(squares), weights=self._weights))
-        wcss = float((squares * self._weights).sum())
-        return RoughRun(self._space.centers(centers, centers), wcss, average, self._found.passes)
+        return RoughRun(self._space.centers(centers, centers), self._found.cost(), average, self._found.passes)

@@ -31,6 +31,7 @@ _LARGEST_VALUE = 2.0**40
 _LEAST_REST = 1e-9
 """A row stays if the rest of its cluster weighs less than this share, which rounding would swamp."""
 _AHEAD = 2
+_LANES = np.arange(8, dtype=np.int32)
 
 
 class CodedRows(NamedTuple):
@@ -113,73 +114,57 @@ def _decoded(rows: CodedRows, row: int, at: int, ahead: int) -> Any:
 
 
 @inner
-def _squares(rows: CodedRows, row: int, ahead: int, centers: Singles, met: Positions, first: int) -> Any:
-    """The squared distances from a row to eight centers."""
-    zero = v.splat(np.float32(0), 8)
+def _costs(rows: CodedRows, row: int, own: int, clusters: Clusters, centers: Any) -> Any:
+    """What each unit of a row's weight adds to the WCSS in each of eight clusters."""
+    zero, ahead = v.splat(np.float32(0), 8), rows.addresses[min(row + _AHEAD, len(rows.addresses) - 1)]
     totals = (zero, zero, zero, zero, zero, zero, zero, zero)
-    offsets = v.load(met, (first,), 8)
-    for at in range(0, centers.shape[1], 8):
-        totals = v.add_squared_gaps(totals, _decoded(rows, row, at, ahead), centers, (0, at), offsets)
+    for at in range(0, clusters.centers.shape[1], 8):
+        totals = v.add_squared_gaps(totals, _decoded(rows, row, at, ahead), clusters.centers, (0, at), centers)
     parts = v.transpose(totals)
-    return ((parts[0] + parts[1]) + (parts[2] + parts[3])) + ((parts[4] + parts[5]) + (parts[6] + parts[7]))
+    squares = ((parts[0] + parts[1]) + (parts[2] + parts[3])) + ((parts[4] + parts[5]) + (parts[6] + parts[7]))
+    sizes = v.gather(clusters.sizes, (0,), centers)
+    after = v.where(centers == own, sizes - rows.weights[row], sizes + rows.weights[row])
+    return squares * v.convert(v.where(after > sizes * _LEAST_REST, sizes / after, 0.0), np.float32)
 
 
 @inner
-def _meet(places: Places, hints: Positions, row: int, turn: int, met: Positions) -> int:
-    """List the centers to compare a row with, and give their number. A row that knows none meets them all."""
-    known = NOWHERE
-    for rank in range(KEPT - 1, -1, -1):
-        if places.shortlists[row, rank] != NOWHERE:
-            known = places.shortlists[row, rank]
-    if known == NOWHERE:
-        for index in range(-(-len(hints) // 8) * 8):
-            met[index] = min(index, len(hints) - 1)
-        return len(hints)
+def _meet(rows: CodedRows, places: Places, clusters: Clusters, row: int, turn: int) -> tuple[Any, Any]:
+    """Eight centers and their costs: the row's shortlist and a hint from each, or the best of all if it has none."""
+    lanes, known = v.load(_LANES, (0,), 8), np.int32(NOWHERE)
     for rank in range(KEPT):
-        center = places.shortlists[row, rank]
-        met[rank] = known if center == NOWHERE else center
-        met[KEPT + rank] = hints[met[rank], (row + turn * KEPT + rank) % HINTS]
-    return 8
+        known = max(known, places.shortlists[row, rank])
+    if known != NOWHERE:
+        listed = v.gather(places.shortlists, (row, 0), lanes & (KEPT - 1))
+        listed = v.where(listed == NOWHERE, known, listed)
+        hinted = v.gather(clusters.hints, (0, 0), listed * HINTS + ((lanes + (row + turn * KEPT)) & (HINTS - 1)))
+        centers = v.where(lanes < KEPT, listed, hinted)
+        return centers, _costs(rows, row, places.positions[row], clusters, centers)
+    best, least, last = lanes, v.splat(np.float32(math.inf), 8), len(clusters.sizes) - 1
+    for first in range(0, last + 1, 8):
+        centers = v.where(lanes + first > last, last, lanes + first)
+        costs = _costs(rows, row, places.positions[row], clusters, centers)
+        best, least = v.where(costs < least, centers, best), v.smaller(costs, least)
+    return best, least
 
 
 @kernel
-def choose(
-    rows: CodedRows,
-    places: Places,
-    clusters: Clusters,
-    start: int,
-    stop: int,
-    turn: int,
-    met: Positions,
-    costs: Singles,
-) -> None:
-    """Rank the centers for some rows, and move none. `met` and `costs` are scratch, with room for every center."""
+def choose(rows: CodedRows, places: Places, clusters: Clusters, start: int, stop: int, turn: int) -> None:
+    """Renew the shortlists of some rows, and move none."""
+    lanes = v.load(_LANES, (0,), 8)
     for row in range(start, stop):
-        own, weight = places.positions[row], rows.weights[row]
-        count = _meet(places, clusters.hints, row, turn, met)
-        ahead = rows.addresses[min(row + _AHEAD, len(rows.addresses) - 1)]
-        for first in range(0, count, 8):
-            squares, centers = _squares(rows, row, ahead, clusters.centers, met, first), v.load(met, (first,), 8)
-            sizes = v.gather(clusters.sizes, (0,), centers)
-            after = v.where(centers == own, sizes - weight, sizes + weight)
-            factors = v.convert(v.where(after > sizes * _LEAST_REST, sizes / after, 0.0), np.float32)
-            v.store(costs, (first,), squares * factors)
+        centers, costs = _meet(rows, places, clusters, row, turn)
+        # Each cost carries its lane in its last three bits, so a tie goes to the row's own cluster.
+        costs = v.reinterpret((v.reinterpret(costs, np.int32) & -8) | lanes, np.float32)
         for rank in range(KEPT):
-            least = np.float32(math.inf)
-            center = np.int32(NOWHERE)
-            for first in range(0, count, 8):
-                found = v.load(costs, (first,), 8)
-                low = v.smallest_lane(found)
-                if low < least:
-                    least, center = low, met[first + v.lowest_bit(v.bits(found == low))]
-            for first in range(0, count, 8):
-                v.store(
-                    costs, (first,), v.where(v.load(met, (first,), 8) == center, math.inf, v.load(costs, (first,), 8))
-                )
-            places.shortlists[row, rank] = center
+            least = v.smallest_lane(costs)
+            tagged = v.lane(v.reinterpret(v.splat(least, 1), np.int32), 0)
+            center = v.lane(centers, tagged & 7)
+            costs = v.where(centers == center, math.inf, costs)
+            places.shortlists[row, rank] = center if least < math.inf else NOWHERE
             if rank == 0:
-                size = clusters.sizes[center]
-                places.squares[row] = least * (size - weight if center == own else size + weight) / size
+                size, weight = clusters.sizes[center], rows.weights[row]
+                after = size - weight if center == places.positions[row] else size + weight
+                places.squares[row] = least * max(after, 0.0) / size if tagged >= 8 else 0.0
             elif rank == 1:
                 places.seconds[row] = least
 
@@ -193,7 +178,7 @@ def accept(rows: CodedRows, places: Places, clusters: Clusters, start: int, stop
     count = 0
     for row in range(start, stop):
         own, target, weight = places.positions[row], places.shortlists[row, 0], rows.weights[row]
-        if target in (own, NOWHERE):
+        if target == own:
             continue
         if own != NOWHERE:
             if clusters.counts[own] == 1 or clusters.sizes[own] * (1 - _LEAST_REST) <= weight:

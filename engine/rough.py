@@ -111,6 +111,13 @@ class RoughClusters:
         """Each row's squared distance to its center, as of its last visit."""
         return self._places.squares[: self.rows].astype(np.float64) / self._source.coder.scale**2
 
+    def cost(self) -> float:
+        """About the WCSS."""
+        return (
+            float((self._places.squares[: self.rows] * self._rows.weights[: self.rows]).sum())
+            / self._source.coder.scale**2
+        )
+
     def step(self) -> None:
         """One pass over the first `rows` rows, in which each may move."""
         clusters, shortlists = self._clusters, self._places.shortlists[: self.rows]
@@ -118,8 +125,7 @@ class RoughClusters:
         row_work = (clusters.centers.shape[1] + _ROW_WORK) * (-(-self.k // 8) if shortlists[-1, 0] == NOWHERE else 1)
 
         def choose(cut: tuple[int, int]) -> None:
-            scratch = np.empty(self.k + 8, np.int32), np.empty(self.k + 8, np.float32)
-            moves.choose(self._rows, self._places, clusters, *cut, self.passes, *scratch)
+            moves.choose(self._rows, self._places, clusters, *cut, self.passes)
 
         for start, stop in _cuts(0, self.rows, min(_BATCHES, self.rows)):
             work = (stop - start) * row_work

@@ -94,9 +94,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
         self.cluster_centers_ = centers
         self._n_features_out = self.n_clusters
-        self._fitted_engine = _engine_for(centers, settings.threads)
+        self._engines: list[Engine] = []
         self.labels_, distances = (
-            (labels.positions, np.sqrt(labels.totals)) if labels else self._fitted_engine.assign(values)
+            (labels.positions, np.sqrt(labels.totals)) if labels else self._engine().assign(values)
         )
         self.inertia_ = _inertia(distances, weights)
         return self
@@ -176,12 +176,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return is_matrix and X.shape[1:] == self.cluster_centers_.shape[1:] and not hasattr(self, "feature_names_in_")
 
     def _engine(self) -> Engine:
-        """Users may assign to `cluster_centers_`."""
-        engine = getattr(self, "_fitted_engine", None)
-        if engine is not None and np.array_equal(engine.model.centers, self.cluster_centers_):
+        """Built when it is first needed, and again if a user has assigned to `cluster_centers_`."""
+        kept = getattr(self, "_engines", [])
+        if kept and np.array_equal((engine := kept[0]).model.centers, self.cluster_centers_):
             return engine
         check_is_fitted(self)
-        return _engine_for(self.cluster_centers_, self._settings().threads)
+        kept[:] = [engine := _engine_for(self.cluster_centers_, self._settings().threads)]
+        return engine
 
 
 def _engine_for(centers: Floats, threads: int | None) -> Engine:
