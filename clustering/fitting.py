@@ -23,6 +23,8 @@ from .space import Space
 
 _SAMPLE_ROWS_PER_CLUSTER = 64
 _EMPHASIS_CLUSTERS = 32
+_ROUGH_EMPHASIS = {"swap": (1024, _EMPHASIS_CLUSTERS), "quick": (256, 8)}
+"""The rows and centers that say which rows are distant."""
 _CHEAP_STEP_WORK = 2**24
 """Under this many rows × features × centers, even a quick search ends with steps on all rows."""
 _CLUSTERS_PER_TOLERANCE, _MOST_TOLERANCES = 25, 50
@@ -115,8 +117,8 @@ def _full_clustering(
 
 def _rough_clustering(sampler: Sampler, space: Space, settings: Settings, k_choice: KChoice) -> Clustering:
     k, is_quick = k_choice.k, settings.search == "quick"
-    is_even = is_quick or sampler.rows <= rough_size(sampler.rows, space.width, k, settings)
-    emphasis = None if is_even else _emphasis(sampler, space, settings, usual_size(space.width))
+    is_even = sampler.rows <= rough_size(sampler.rows, space.width, k, settings)
+    emphasis = None if is_even else _emphasis(sampler, space, settings, *_ROUGH_EMPHASIS[settings.search])
     found = rough_runs(sampler, space, k, settings, emphasis)
     runs, chosen = with_chosen(
         [
@@ -144,14 +146,14 @@ def _search_sample(sampler: Sampler, space: Space, settings: Settings) -> Sample
     size = _search_size(sampler, space, settings.largest_k)
     if sampler.rows <= size:
         return sampler.draw(size)
-    return sampler.draw_with(size, _emphasis(sampler, space, settings, size))
+    return sampler.draw_with(size, _emphasis(sampler, space, settings, size // 8, _EMPHASIS_CLUSTERS))
 
 
-def _emphasis(sampler: Sampler, space: Space, settings: Settings, size: int) -> Emphasis:
+def _emphasis(sampler: Sampler, space: Space, settings: Settings, rows: int, clusters: int) -> Emphasis:
     """Half by weight alone, and half by distance from a few centers, so that small distant groups are sampled."""
-    first = SearchSample(sampler.draw(size // 8), space, settings)
+    first = SearchSample(sampler.draw(rows), space, settings)
     random = np.random.default_rng(settings.seed)
-    few = first.measure(spread_centers(first, min(_EMPHASIS_CLUSTERS, settings.largest_k), random))
+    few = first.measure(spread_centers(first, min(clusters, settings.largest_k), random))
     centers, mean_cost = few.centers, few.cost / first.weights.sum()
 
     def emphasis(block: Block) -> Floats:

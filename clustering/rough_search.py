@@ -26,10 +26,12 @@ _FIRST_ROWS, _FIRST_CLUSTERS = 4096, 8
 """So few clusters are grown on so few rows."""
 _GROWTH, _EXCESS = 0.5, 0.3
 _MOST_SWAPS, _MOST_SETTLING_PASSES = 12, 20
-_GAIN_PER_CLUSTER, _MOST_GAIN = 2e-5, 0.02
+_GAIN_PER_CLUSTER, _MOST_GAIN = 2e-5, 0.01
 """The share of the WCSS that a swap must gain. With few clusters, one that is misplaced matters, and is hard to find.
 """
-_PATIENT_CLUSTERS = 150
+_PATIENT_CLUSTERS, _DISTANT_POWER = 200, 4
+_CLUSTERS_PER_PASS = 64
+"""Comparing every row with this many centers takes about as long as a pass."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +71,9 @@ class _Search:
         self._weights, self._space, self._k, self._settings = rows.weights, space, k, settings
         self._random, self._depth = settings.random(k, run), math.ceil(_EXCESS * k)
         self._least_gain = min(_GAIN_PER_CLUSTER * k, _MOST_GAIN)
+        self._last_look = 0
         on_sphere, threads = space.distance == "cosine", thread_count(settings.threads)
-        self._found = RoughClusters(rows, k + self._depth, on_sphere, threads)
+        self._found = RoughClusters(rows, 2 * k, on_sphere, threads)
 
     def result(self) -> RoughRun:
         if self._settings.init == "random":
@@ -81,7 +84,7 @@ class _Search:
         if self._settings.search == "quick":
             self._steps(1)
             return self._state()
-        self._settle()
+        self._settle(is_due=True)
         return self._swapped(self._state())
 
     def _scatter(self) -> None:
@@ -113,10 +116,10 @@ class _Search:
             self._steps(1)
 
     def _swapped(self, best: RoughRun) -> RoughRun:
-        depth, patience = self._depth, min(_PATIENT_CLUSTERS // self._k, 3)
+        depth, patience = self._k, min(_PATIENT_CLUSTERS // self._k, 3)
         for swap in range(_MOST_SWAPS if best.wcss > 0 else 0):
             stage(f"Swapping centers, round {swap + 1}")
-            self._found.split(depth, self._random)
+            self._found.split(depth, self._random, _DISTANT_POWER if swap % 2 else 1)
             self._settle()
             self._shrink()
             self._settle()
@@ -125,7 +128,7 @@ class _Search:
             best = min(best, trial, key=lambda each: each.wcss)
             if not pays and (patience := patience - 1) < 0:
                 break
-            depth = math.ceil(depth * (2 / 3 if pays else 1 / 3))
+            depth = math.ceil(depth * (1 / 2 if pays else 1 / 4))
         return best
 
     def _shrink(self) -> None:
@@ -133,13 +136,17 @@ class _Search:
             costs, neighbors = self._found.removal_costs()
             self._found.keep(most_useful(costs, self._k, lambda dropped, _: neighbors[dropped]))
 
-    def _settle(self) -> None:
+    def _settle(self, *, is_due: bool = False) -> None:
         """Take passes until one gains little beside what a swap must."""
         self._steps(1)
+        if is_due or self._found.passes - self._last_look >= self._k / _CLUSTERS_PER_PASS:
+            self._found.look_everywhere()
+            self._last_look = self._found.passes
+            self._steps(1)
         for _ in range(_MOST_SETTLING_PASSES):
             before = self._found.cost()
             self._steps(1)
-            if self._found.cost() >= before * (1 - self._least_gain / 2):
+            if self._found.cost() >= before * (1 - self._least_gain / 4):
                 return
 
     def _steps(self, count: int) -> None:

@@ -113,6 +113,14 @@ def _decoded(rows: CodedRows, row: int, at: int, ahead: int) -> Any:
     return v.load_address(rows.addresses[row] + 4 * at, np.float32, 8)
 
 
+@kernel
+def decode(rows: CodedRows, start: int, values: Singles) -> None:
+    for index in range(len(values)):
+        ahead = rows.addresses[min(start + index + _AHEAD, len(rows.addresses) - 1)]
+        for at in range(0, values.shape[1], 8):
+            v.store(values, (index, at), _decoded(rows, start + index, at, ahead))
+
+
 @inner
 def _costs(rows: CodedRows, row: int, own: int, clusters: Clusters, centers: Any) -> Any:
     """What each unit of a row's weight adds to the WCSS in each of eight clusters."""
@@ -247,10 +255,10 @@ def note_neighbors(shortlists: Positions, hints: Positions, counts: Positions) -
 
 
 @kernel
-def draw_members(positions: Positions, squares: Singles, weights: Floats, left: Floats, members: Positions) -> None:
-    """For each cluster, the member at which its cost adds up to `left`."""
+def draw_members(positions: Positions, shares: Floats, left: Floats, members: Positions) -> None:
+    """For each cluster, the member at which its `shares` add up to `left`."""
     for row in range(len(positions)):
         cluster = positions[row]
-        if left[cluster] >= 0 and squares[row] > 0:
-            left[cluster] -= squares[row] * weights[row]
+        if left[cluster] >= 0 and shares[row] > 0:
+            left[cluster] -= shares[row]
             members[cluster] = row

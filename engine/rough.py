@@ -1,5 +1,6 @@
 """A clustering of sampled rows in low precision, which can take steps, split and shrink. `moves.py` has the idea."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import moves
-from .compiled import derive
+from .compiled import EUCLIDEAN, Finder, derive
 from .definition import Floats, Positions
 from .kernels import aligned
 from .moves import HINTS, KEPT, NOWHERE
-from .program import Program
+from .program import Program, identity_program
 from .screen import Singles
+from .sums import chunks
 from .threads import parallel_map
 
 Codes = tuple[NDArray[Any], Singles]
@@ -22,7 +24,6 @@ Codes = tuple[NDArray[Any], Singles]
 
 _MOST_FLOAT_WIDTH = 32
 """Wider rows are kept as int16. Narrow ones take little room anyway, and their clusters may be very small."""
-_CHUNK_VALUES = 2**17
 _BATCHES = 8
 """The centers follow their rows this often in a pass."""
 _ROW_WORK = 32
@@ -60,8 +61,7 @@ class Coder:
         codes = aligned((len(taken), width), np.int16 if self.narrow else np.float32)
         units, work = np.empty(len(taken), np.float32), np.empty(width, np.float32)
         in_place = self.program.changes_nothing(values.shape[1]) and values.strides[1] == values.itemsize
-        step = max(_CHUNK_VALUES // width, 64)
-        for cut in (slice(start, start + step) for start in range(0, len(taken), step)):
+        for cut in chunks(len(taken), width):
             source = values if in_place else derive(self.program, values[taken[cut]])
             rows = taken[cut] if in_place else np.arange(len(source))
             place = source.ctypes.data, source.strides[0], source.itemsize
@@ -134,6 +134,19 @@ class RoughClusters:
         self.passes += 1
         self._note_neighbors()
 
+    def look_everywhere(self) -> None:
+        """Put each row's nearest center on its shortlist. Hints can miss it, but this costs in proportion to k."""
+        centers, shortlists = self._clusters.centers, self._places.shortlists
+        finder = Finder.for_centers(identity_program(centers.shape[1]), centers.astype(np.float64), EUCLIDEAN)
+
+        def look(cut: slice) -> None:
+            listed = shortlists[: self.rows][cut]
+            moves.decode(self._rows, cut.start, values := np.empty((len(listed), centers.shape[1]), np.float32))
+            nearest = finder.positions(values)
+            np.copyto(listed[:, -1], nearest, where=nearest != listed[:, 0])
+
+        parallel_map(look, chunks(self.rows, centers.shape[1] + _ROW_WORK), self._threads)
+
     def found(self, founders: Positions) -> None:
         """Make a cluster of each of these rows. Others join in the next pass, since a cluster of one is cheap to join."""
         room, shortlists = self._room, self._places.shortlists
@@ -146,13 +159,17 @@ class RoughClusters:
         self._move(self._clusters, 0, self.rows)
         self._keep(room.counts[: self.k] > 0)
 
-    def split(self, count: int, random: np.random.Generator) -> None:
-        """Found a cluster in each of the `count` costliest that can spare a row. A distant row is likelier to."""
-        positions, squares, weights = self._places.positions[: self.rows], self._places.squares, self._rows.weights
-        costs = np.bincount(positions, squares[: self.rows] * weights[: self.rows], self.k)
+    def split(self, count: int, random: np.random.Generator, power: int = 1) -> None:
+        """Found a cluster in each of the `count` costliest that can spare a row, at a row drawn by its cost.
+
+        A row's cost is its squared distance to that `power`, so a higher one seeks out small distant groups.
+        """
+        positions, squares = self._places.positions[: self.rows], self._places.squares[: self.rows].astype(np.float64)
+        shares = self._rows.weights[: self.rows] * math.prod([squares] * power)
+        costs = np.bincount(positions, shares, self.k)
         costs[self._room.counts[: self.k] == 1] = 0
         members = np.zeros(self.k, np.int32)
-        moves.draw_members(positions, squares, weights, costs * random.random(self.k), members)
+        moves.draw_members(positions, shares, costs * random.random(self.k), members)
         self.found(members[np.argsort(-costs, kind="stable")[: min(count, np.count_nonzero(costs))]])
 
     def removal_costs(self) -> tuple[Floats, Positions]:

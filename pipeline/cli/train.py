@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...model import user_path
+from ...model import user_path, watching
 from ...reporting import Summary, listed
 from ..training import TrainingJob
 from . import console
@@ -22,7 +22,8 @@ def train(**options: Any) -> None:
     """
     from ..training import FILES, train as train_model
 
-    run, out = train_model(**options, notify=console.notice), options["out"]
+    with console.stages() as watcher, watching(watcher):
+        run, out = train_model(**options, notify=console.notice), options["out"]
     _print_preparation(run.summary)
     print_summary(run.summary)
     written = [name for name in FILES if (user_path(out) / name).exists()]
