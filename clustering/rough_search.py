@@ -29,6 +29,7 @@ _MOST_SWAPS, _MOST_SETTLING_PASSES = 12, 20
 _GAIN_PER_CLUSTER, _MOST_GAIN = 2e-5, 0.01
 """The share of the WCSS that a swap must gain. With few clusters, one that is misplaced matters, and is hard to find.
 """
+_LAST_GAIN = 4e-4
 _PATIENT_CLUSTERS, _DISTANT_POWER = 200, 4
 _CLUSTERS_PER_PASS = 64
 """Comparing every row with this many centers takes about as long as a pass."""
@@ -52,7 +53,8 @@ def is_rough(rows: int, width: int, k: int, settings: Settings) -> bool:
 def rough_size(rows: int, width: int, k: int, settings: Settings) -> int:
     """The rows to sample from a table of that many."""
     if settings.search == "quick":  # A search on an eighth of the rows takes about as long as labeling them all.
-        wanted = max(int(np.clip(rows // 8, *(each * k for each in _QUICK_ROWS_PER_CLUSTER))), SAMPLE_ROWS // 4)
+        fewest, most = _QUICK_ROWS_PER_CLUSTER
+        wanted = max(fewest * k, min(rows // 8, most * k), SAMPLE_ROWS // 4)
     else:
         wanted = max(_ROWS_PER_CLUSTER * k, SAMPLE_ROWS)
     return max(min(wanted, _MOST_VALUES // max(width, 64)), 8 * k)
@@ -129,7 +131,9 @@ class _Search:
             if not pays and (patience := patience - 1) < 0:
                 break
             depth = math.ceil(depth * (1 / 2 if pays else 1 / 4))
-        return best
+        stage("Settling the centers")
+        self._step_while_gaining(_LAST_GAIN)
+        return min(best, self._state(), key=lambda each: each.wcss)
 
     def _shrink(self) -> None:
         if self._found.k > self._k:
@@ -143,10 +147,13 @@ class _Search:
             self._found.look_everywhere()
             self._last_look = self._found.passes
             self._steps(1)
+        self._step_while_gaining(self._least_gain / 2)
+
+    def _step_while_gaining(self, share: float) -> None:
         for _ in range(_MOST_SETTLING_PASSES):
             before = self._found.cost()
             self._steps(1)
-            if self._found.cost() >= before * (1 - self._least_gain / 4):
+            if self._found.cost() >= before * (1 - share):
                 return
 
     def _steps(self, count: int) -> None:
