@@ -16,8 +16,8 @@ from .search import most_useful
 from .settings import Settings
 from .space import Space
 
-COSTLY_WORK = 2**27
-"""Rows × features × centers. From here on, a full search takes seconds, and soon minutes."""
+COSTLY_WORK, _ROW_WORK = 2**25, 8
+"""Rows × (features + 8) × centers. From here on, a full search takes seconds, and soon minutes."""
 
 _ROWS_PER_CLUSTER, _QUICK_ROWS_PER_CLUSTER = 256, (64, 2048)
 _MOST_VALUES = 2**26
@@ -27,10 +27,11 @@ _FIRST_ROWS, _FIRST_CLUSTERS = 4096, 8
 _GROWTH, _EXCESS = 0.5, 0.3
 _MOST_SWAPS, _MOST_SETTLING_PASSES = 12, 20
 _GAIN_PER_CLUSTER, _MOST_GAIN = 2e-5, 0.01
-"""The share of the WCSS that a swap must gain. With few clusters, one that is misplaced matters, and is hard to find.
-"""
+"""The share of the WCSS that a swap must gain. Among few clusters a misplaced one matters, so little is asked."""
 _LAST_GAIN = 4e-4
-_PATIENT_CLUSTERS, _DISTANT_POWER = 200, 4
+_PATIENT_CLUSTERS = 200
+"""One swap may fail without ending the search at this k, two at half of it, and three at a third."""
+_DISTANT_POWER = 4
 _CLUSTERS_PER_PASS = 64
 """Comparing every row with this many centers takes about as long as a pass."""
 
@@ -47,7 +48,7 @@ def is_rough(rows: int, width: int, k: int, settings: Settings) -> bool:
     """Whether to use this search, where the full one would have that many rows."""
     if settings.distance == "manhattan" or settings.search == "none" or k > rows:
         return False
-    return settings.search == "quick" or rows * width * k >= COSTLY_WORK
+    return settings.search == "quick" or rows * (width + _ROW_WORK) * k >= COSTLY_WORK
 
 
 def rough_size(rows: int, width: int, k: int, settings: Settings) -> int:
@@ -118,6 +119,7 @@ class _Search:
             self._steps(1)
 
     def _swapped(self, best: RoughRun) -> RoughRun:
+        # The first swap splits every cluster, since one that costs little may yet gain most by it.
         depth, patience = self._k, min(_PATIENT_CLUSTERS // self._k, 3)
         for swap in range(_MOST_SWAPS if best.wcss > 0 else 0):
             stage(f"Swapping centers, round {swap + 1}")

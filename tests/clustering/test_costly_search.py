@@ -1,11 +1,18 @@
 """Many clusters in many columns, where the search is cut down to what pays."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn import cluster as reference
 
 from kferry.model import DataError
+from kferry.pipeline import KMeans
 from tests.clustering.test_fitting import fitted, wcss
+from tests.conftest import ROOT
 
 ROWS, WIDTH, K = 6000, 128, 200
 
@@ -55,3 +62,108 @@ def test_groups_of_very_unequal_size_are_found():
     found = fitted(rows, 150)
     assert len(found.runs) == 1
     assert wcss(rows, found.centers) < 1.02 * wcss(rows, centers)
+
+
+@pytest.mark.parametrize("distance", ["euclidean", "cosine"])
+@pytest.mark.parametrize("search", ["swap", "quick"])
+def test_a_sampled_search_gives_one_answer_for_float32_and_its_float64_copy(search, distance):
+    random = np.random.default_rng(2)
+    rows = (random.normal(size=(50_000, 40)) + 2 * random.integers(3, size=(50_000, 1))).astype(np.float32)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    rows[:3000] = rows[0]
+    first = fitted(rows, 40, search=search, distance=distance)
+    other = np.asfortranarray(rows[random.permutation(len(rows))], np.float64)
+    second = fitted(other, 40, None, 5, 3, 0, search=search, distance=distance)
+    assert first.centers.tobytes() == second.centers.tobytes()
+
+
+def test_a_weight_counts_as_that_many_copies():
+    rows, copies = planted(0.5)[0][:1500], np.arange(1500) % 3 + 1
+    weighed, repeated = (
+        fitted(rows, 40, copies * 1.0, search="quick"),
+        fitted(rows.repeat(copies, 0), 40, search="quick"),
+    )
+    np.testing.assert_allclose(weighed.centers, repeated.centers, atol=1e-12)
+
+
+def test_a_quick_search_costs_little_more():
+    rows = planted(0.5)[0]
+    found = fitted(rows, K, search="quick")
+    assert found.iterations == 0
+    assert wcss(rows, found.centers) <= reference.KMeans(K, random_state=0).fit(rows).inertia_
+
+
+@pytest.mark.parametrize("search", ["swap", "quick"])
+def test_cosine_centers_are_directions_that_beat_euclidean_ones(search):
+    rows = planted(0.5)[0] + 1
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    centers, means = (
+        fitted(rows, K, search=search, distance="cosine").centers,
+        reference.KMeans(K, random_state=0).fit(rows).cluster_centers_,
+    )
+    np.testing.assert_allclose(np.linalg.norm(centers, axis=1), 1)
+    assert wcss(rows, centers) < wcss(rows, means / np.linalg.norm(means, axis=1, keepdims=True))
+
+
+def test_a_cheap_cluster_that_holds_two_groups_is_split():
+    random = np.random.default_rng(0)
+    centers = 10 * random.normal(size=(60, 64))
+    centers[1] = centers[0] + 0.5
+    groups = random.integers(60, size=12_000)
+    rows = centers[groups] + random.normal(size=(12_000, 64)) * np.where(groups < 2, 0.01, 1)[:, None]
+    assert wcss(rows, fitted(rows, 60).centers) < wcss(rows, centers)
+
+
+@pytest.mark.parametrize("width", [3, 50])
+@pytest.mark.parametrize(("offset", "unit", "outlier"), [(1e9, 1, 0), (0, 1e-100, 0), (0, 1e100, 0), (0, 1, 1e30)])
+def test_the_origin_the_unit_and_an_outlier_do_not_blur_the_search(width, offset, unit, outlier):
+    random = np.random.default_rng(0)
+    centers = 200 * random.normal(size=(12, width))
+    rows = centers[np.arange(3000) % 12] + random.normal(size=(3000, width))
+    moved = np.r_[rows * unit + offset, np.full((1, width), outlier)[: int(outlier > 0)]]
+    found = fitted(moved, 12 + (outlier > 0), search="quick").centers[:12]
+    assert wcss(rows, (found - offset) / unit) < wcss(rows, centers)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_quick_search_of_any_small_table_ends_at_exact_means_largest_first(seed):
+    random = np.random.default_rng(seed)
+    rows = (
+        random.integers(random.choice([2, 5, 1000]), size=(random.integers(1, 60), random.choice([1, 2, 9, 40]))) * 1.0
+    )
+    weights = random.choice([1e-12, 0.5, 1, 1e12], len(rows)) if seed % 3 == 0 else np.ones(len(rows))
+    distinct, settings = (
+        len(np.unique(rows, axis=0)),
+        {"search": "quick", "init": ["k-means++", "random"][seed % 2], "tol": 0},
+    )
+    centers = fitted(rows, random.integers(1, distinct + 1), weights, **settings).centers
+    labels = np.square(rows[:, None] - centers).sum(axis=2).argmin(axis=1)
+    sizes = np.bincount(labels, weights, len(centers))
+    assert sizes.all() and (np.diff(sizes) <= 1e-9 * sizes[1:]).all()
+    means = [np.average(rows[labels == each], axis=0, weights=weights[labels == each]) for each in range(len(centers))]
+    np.testing.assert_allclose(centers, means, atol=1e-9)
+    with pytest.raises(DataError, match=f"only {distinct} distinct row"):
+        fitted(rows, distinct + 1, weights, **settings)
+
+
+@pytest.mark.parametrize("search", ["swap", "quick"])
+@pytest.mark.parametrize("on_grid", [False, True])
+def test_the_estimators_labels_and_inertia_are_those_of_scoring(search, on_grid):
+    rows = np.indices((50, 50)).reshape(2, -1).T * 1.0 if on_grid else planted(0.5)[0].astype(np.float32)
+    found = KMeans(1400 if on_grid else K, search=search).fit(rows)
+    squares = cdist(rows, found.cluster_centers_, "sqeuclidean")
+    assert (found.labels_ == squares.argmin(axis=1)).all()
+    assert found.inertia_ == pytest.approx(squares.min(axis=1).sum(), rel=1e-12)
+    assert (np.diff(np.bincount(found.labels_)) <= 0).all()
+
+
+def test_another_processor_finds_the_same_centers():
+    script = "from tests.clustering.test_costly_search import *; print(quick_centers().tobytes().hex())"
+    cpu = "x86-64" if os.uname().machine == "x86_64" else "generic"
+    environment = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": ""}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=ROOT, text=True)
+    assert printed.strip() == quick_centers().tobytes().hex()
+
+
+def quick_centers():
+    return fitted(planted(0.5)[0], 30, search="quick").centers

@@ -43,3 +43,12 @@ def test_whole_weights_act_as_repeats_in_a_quantile(pairs, share):
     values, counts = np.transpose(pairs)
     found = weighted_quantile(np.r_[values, np.nan], np.r_[counts, 1.0], share)
     assert found == np.quantile(np.repeat(values, counts), share)
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 21, 64])
+def test_a_hash_follows_the_values_whatever_their_type_and_order_in_memory(width):
+    rows = np.random.default_rng(width).choice([0.0, -0.0, np.nan, -np.nan, 1.5, 0.1], (200, width)).astype(np.float32)
+    plain = np.where(np.isnan(rows), np.nan, rows + 0.0).astype(np.float64)
+    expected = row_hashes(np.asfortranarray(plain), 5)
+    for same in (rows, rows.astype(np.float64), np.asfortranarray(rows)):
+        assert (row_hashes(same, 5) == expected).all()

@@ -1,9 +1,11 @@
 import multiprocessing
 import threading
+import time
 
 import pytest
 
 from kferry.engine import parallel_map, thread_count
+from kferry.engine.threads import stop_if_abandoned
 from kferry.model import UsageError
 
 
@@ -37,3 +39,25 @@ def test_threads_work_after_a_fork():
 def test_a_thread_count_below_one_is_refused():
     with pytest.raises(UsageError, match=r"^threads"):
         thread_count(0)
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_a_stop_in_one_thread_ends_the_long_work_of_the_others(stop):
+    begun, rounds = threading.Barrier(3, timeout=20), []
+
+    def endless(_):
+        begun.wait()
+        for number in range(2000):
+            stop_if_abandoned()
+            rounds.append(number)
+            time.sleep(0.01)
+
+    def work(item):
+        if item == 0:
+            return parallel_map(endless, range(2), 2)
+        begun.wait()
+        raise stop
+
+    with pytest.raises(stop):
+        parallel_map(work, range(2), 2)
+    assert max(rounds, default=0) < 1999

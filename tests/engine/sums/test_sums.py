@@ -76,3 +76,13 @@ def test_what_cannot_be_summed_is_refused():
         Sums.of(np.ones((1, 1)), np.array([-1], np.int32), 2)
     assert largest_size(np.array([[1.0, -5.0]])) == 5
     assert largest_size(np.array([[1.0, np.nan]])) == np.inf
+
+
+def test_sums_added_onto_others_are_exact_as_their_range_widens():
+    parts = [np.zeros((3, 2)), *(np.full((3, 2), 3.0**power) for power in (0, 90, -200)), np.full((3, 2), -(3.0**90))]
+    parts.append(np.full((3, 2), -1.0))
+    sums = None
+    for part in parts:
+        sums = Sums.of(part, np.array([0, 1, 1]), 2, onto=sums)
+    assert sums.total().tolist() == [[3.0**-200] * 2, [2 * 3.0**-200] * 2]
+    assert sums.weight().tolist() == [6, 12]
