@@ -24,7 +24,9 @@ _MOST_VALUES = 2**26
 _PILOT_ROWS = 256
 _FIRST_ROWS, _FIRST_CLUSTERS = 4096, 8
 """So few clusters are grown on so few rows."""
-_GROWTH, _EXCESS = 0.5, 0.3
+_GROWTH = (0.125, 0.5)
+"""The least and the usual share of the clusters that are split at once."""
+_EXCESS = 0.3
 _MOST_SWAPS, _MOST_SETTLING_PASSES = 12, 20
 _GAIN_PER_CLUSTER, _MOST_GAIN = 2e-5, 0.01
 """The share of the WCSS that a swap must gain. Among few clusters a misplaced one matters, so little is asked."""
@@ -87,7 +89,7 @@ class _Search:
         if self._settings.search == "quick":
             self._steps(1)
             return self._state()
-        self._settle(is_due=True)
+        self._settle()
         return self._swapped(self._state())
 
     def _scatter(self) -> None:
@@ -107,7 +109,7 @@ class _Search:
             found.rows = len(self._weights)
             self._steps(1)
         self._split_until(most)
-        self._steps(1)
+        self._look()
 
     def _split_until(self, most: int) -> None:
         """It ends early if no cluster can be split."""
@@ -115,7 +117,9 @@ class _Search:
         while before < found.k < most:
             stage("Searching for centers", math.log(found.k) / math.log(self._k + self._depth))
             before = found.k
-            found.split(min(most - before, math.ceil(_GROWTH * before)), self._random)
+            # Where a few clusters hold most of the cost, splitting the others would waste centers.
+            fewest, usual = (math.ceil(share * before) for share in _GROWTH)
+            found.split(min(most - before, usual, max(found.costly_count(), fewest)), self._random)
             self._steps(1)
 
     def _swapped(self, best: RoughRun) -> RoughRun:
@@ -142,14 +146,17 @@ class _Search:
             costs, neighbors = self._found.removal_costs()
             self._found.keep(most_useful(costs, self._k, lambda dropped, _: neighbors[dropped]))
 
-    def _settle(self, *, is_due: bool = False) -> None:
+    def _settle(self) -> None:
         """Take passes until one gains little beside what a swap must."""
         self._steps(1)
-        if is_due or self._found.passes - self._last_look >= self._k / _CLUSTERS_PER_PASS:
-            self._found.look_everywhere()
-            self._last_look = self._found.passes
-            self._steps(1)
+        if self._found.passes - self._last_look >= self._k / _CLUSTERS_PER_PASS:
+            self._look()
         self._step_while_gaining(self._least_gain / 2)
+
+    def _look(self) -> None:
+        self._found.look_everywhere()
+        self._last_look = self._found.passes
+        self._steps(1)
 
     def _step_while_gaining(self, share: float) -> None:
         for _ in range(_MOST_SETTLING_PASSES):

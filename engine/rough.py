@@ -113,10 +113,7 @@ class RoughClusters:
 
     def cost(self) -> float:
         """About the WCSS."""
-        return (
-            float((self._places.squares[: self.rows] * self._rows.weights[: self.rows]).sum())
-            / self._source.coder.scale**2
-        )
+        return float(self._row_costs().sum()) / self._source.coder.scale**2
 
     def step(self) -> None:
         """One pass over the first `rows` rows, in which each may move."""
@@ -159,13 +156,20 @@ class RoughClusters:
         self._move(self._clusters, 0, self.rows)
         self._keep(room.counts[: self.k] > 0)
 
+    def costly_count(self) -> int:
+        """How many clusters cost more than half of the mean."""
+        costs = np.bincount(self._places.positions[: self.rows], self._row_costs(), self.k)
+        return int(np.count_nonzero(costs > costs.mean() / 2))
+
+    def _row_costs(self, power: int = 1) -> Floats:
+        return math.prod([self._places.squares[: self.rows]] * power, start=self._rows.weights[: self.rows])
+
     def split(self, count: int, random: np.random.Generator, power: int = 1) -> None:
         """Found a cluster in each of the `count` costliest that can spare a row, at a row drawn by its cost.
 
         A row's cost is its squared distance to that `power`, so a higher one seeks out small distant groups.
         """
-        positions, squares = self._places.positions[: self.rows], self._places.squares[: self.rows].astype(np.float64)
-        shares = self._rows.weights[: self.rows] * math.prod([squares] * power)
+        positions, shares = self._places.positions[: self.rows], self._row_costs(power)
         costs = np.bincount(positions, shares, self.k)
         costs[self._room.counts[: self.k] == 1] = 0
         members = np.zeros(self.k, np.int32)
