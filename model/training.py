@@ -20,7 +20,10 @@ class RunRecord:
 
 @dataclass(frozen=True)
 class ColumnBaseline:
-    """One input over all training rows, for drift checks. Numbers have `mean` and `std`; text has `shares`."""
+    """One column over all training rows, for drift checks. Numbers have `mean` and `std`; text has `shares`.
+
+    A vector has one under its own name, with the `mean` and `std` of its Euclidean length. Its elements have none.
+    """
 
     missing_share: float
     mean: float | None = None

@@ -11,7 +11,7 @@ import msgspec
 from ..exporters import serialize
 from ..model import DataError, Input, KferryError, Model, NumberInput, UsageError, option, staged_files, user_path
 from ..model.options import Form, Options, takes
-from ..reporting import SUMMARY_FILE, Summary
+from ..reporting import SUMMARY_FILE, Summary, summary_json
 from ..scorers import resolve_model
 from ..scorers.readers import ModelFile
 from .labeling import CLUSTER_NAMES, Names, with_names
@@ -97,7 +97,7 @@ def _renamed_summary(path: Path, model: Model) -> bytes:
     fields = msgspec.json.decode(content)
     for cluster, name in zip(fields["clusters"], model.names or (), strict=True):
         cluster["name"] = name
-    return msgspec.json.format(msgspec.json.encode(fields), indent=2) + b"\n"
+    return summary_json(fields)
 
 
 def _renamed_report(folder: Path, summary: bytes | None, model: Model) -> bytes:

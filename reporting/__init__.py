@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .figure_texts import NO_VALUE, counted, exact, listed, number, percent, score, setting_texts, shortened
     from .measuring import (
         CategoryStates,
+        Outline,
         TrainingFacts,
         center_distances,
         centers_in_units,
@@ -20,6 +21,6 @@ if TYPE_CHECKING:
     from .page import REPORT_FILE, render_report, rerendered
     from .readable import feature_notes, formulas, input_kind, measure_text, rule_texts
     from .records import Cluster, Group, Match, figures
-    from .summary import SUMMARY_FILE, Summary
+    from .summary import SUMMARY_FILE, Summary, summary_json
 else:
     __all__, __getattr__, __dir__ = public_names(__name__)

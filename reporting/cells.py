@@ -3,11 +3,14 @@
 import bisect
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .figure_texts import NO_VALUE, number, percent, told_apart
 from .records import Cluster, Group, State
 from .wording import number_shift, share_shift
+
+if TYPE_CHECKING:
+    from .summary import Summary
 
 _SHADE_STEPS = (0.25, 0.5, 1.0, 2.0)
 _RAMP_STEPS = 5
@@ -134,3 +137,14 @@ def within(clusters: Sequence[Group], column: str) -> float:
 
 def within_scaled(clusters: Sequence[Group], features: Sequence[str]) -> float:
     return math.fsum(each.scaled.wcss[feature] or 0.0 for each in clusters for feature in features)
+
+
+def total(summary: "Summary", column: str) -> float:
+    """`within` for all clusters, also those whose own figures were cut."""
+    return summary.cut.wcss[column] if summary.cut else within(summary.clusters, column)
+
+
+def scaled_total(summary: "Summary", features: Sequence[str]) -> float:
+    if summary.cut:
+        return math.fsum(summary.cut.scaled_wcss[feature] for feature in features)
+    return within_scaled(summary.clusters, features)

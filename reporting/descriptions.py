@@ -2,80 +2,140 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..engine import Floats
 from .figure_texts import number, percent, shortened
-from .records import ClusterId, Group, State
-from .wording import number_shift
+from .records import ClusterId, State
 
 _TRAITS = 3
 _MOST_TRAITS = 6
 """When that many are needed to tell two clusters apart."""
 _SHARE_OF_STRONGEST = 0.3
 _SLIGHT = 0.25  # In standard deviations of the population.
+_UNLIKE = 1.1
+"""A cluster is tight or loose if its spread is this many times smaller or larger than the median cluster's."""
 
 
-class Contrast(NamedTuple):
-    """One column, on the clustering scale."""
+@dataclass(frozen=True)
+class Contrast:
+    """One column. The first three figures are on the clustering scale."""
 
+    name: str
     gaps: Floats
     """How far each cluster lies from the population in it."""
     spread: float
     separation: float
     """The share of its variation that lies between the clusters."""
 
+    def trait(self, place: int) -> str:
+        """What is special about that cluster in this column."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class ColumnContrast(Contrast):
+    """The arrays have a row per cluster, and then one for the population."""
+
+    states: Sequence[State]
+    profiles: Floats
+    means: Floats | None
+    """In original units, as is the population's `std`. Text has none."""
+    std: float
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def shifts(self) -> Floats:
+        """How far each cluster's mean is above the population's, in its standard deviations. For text, a share."""
+        if self.means is not None:
+            return np.nan_to_num((self.means[:-1] - self.means[-1]) / self.std, posinf=0.0, neginf=0.0)
+        usual = self.profiles[-1]
+        shifts = (self.profiles[:-1] - usual) / np.sqrt(usual * (1 - usual))
+        return np.where((usual > 0) & (usual < 1), shifts, 0.0).max(axis=1, initial=0.0)
+
+    def trait(self, place: int) -> str:
+        name = shortened(self.name)
+        if self.means is not None and self._means_tell[place]:
+            value, overall = self.means.item(place), self.means.item(-1)
+            return f"{name} {_rough(value, overall)}, against {_rough(overall, value)} overall"
+        at = self._most_raised[place]
+        state, share, overall = self.states[at], self.profiles.item(place, at), self.profiles.item(-1, at)
+        what = f"{name} = {shortened(state.label)}" if state.kind == "category" else f"{name} {state.label}"
+        rows = "all rows" if share == 1 else f"{percent(share, 0)} of rows"
+        return f"{what} in {rows}, against {percent(overall, 0)} overall"
+
+    @cached_property
+    def _most_raised(self) -> list[int]:
+        return (self.profiles[:-1] - self.profiles[-1]).argmax(axis=1).tolist()
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _means_tell(self) -> list[bool]:
+        """A long tail lifts the overall mean, so a cluster above most rows may have a mean near it, or below it."""
+        assert self.means is not None
+        running = np.cumsum(self.profiles[:, [state.kind != "gap" for state in self.states]], axis=1)
+        running /= np.where(running[:, -1:] > 0, running[:, -1:], 1.0)
+        ahead = running[-1] - running[:-1]
+        lead = ahead[np.arange(len(ahead)), np.abs(ahead).argmax(axis=1)]
+        values, overall = self.means[:-1], self.means[-1]
+        close = (np.abs(self.shifts) < _SLIGHT) & (np.abs(values - overall) < _SLIGHT * abs(overall))
+        mislead = (np.abs(lead) >= _SLIGHT) & (close | (lead * self.shifts < 0))
+        return (np.isfinite(values) & ~mislead).tolist()
+
+
+@dataclass(frozen=True)
+class VectorContrast(Contrast):
+    """Its elements mean nothing one by one, so it tells how tight a cluster is."""
+
+    stds: Floats
+    """For each cluster, the root of its rows' mean squared distance from their mean."""
+
+    @cached_property
+    def _usual(self) -> float:
+        return float(np.median(self.stds[self.stds > 0]))
+
+    def trait(self, place: int) -> str:
+        name, std = shortened(self.name), self.stds.item(place)
+        if not std:
+            return f"one value of {name}"
+        kind = "tight" if std * _UNLIKE < self._usual else "loose" if std > self._usual * _UNLIKE else "typical"
+        return f"{kind} in {name}: spread {number(std, self._usual)}, median {number(self._usual, self._usual)}"
+
 
 def descriptions(
     ids: Sequence[ClusterId],
-    clusters: Sequence[Group],
-    population: Group,
-    states: Mapping[str, Sequence[State]],
+    sizes: Sequence[int],
+    weights: Floats,
+    nearest: Sequence[ClusterId | None],
     contrasts: Mapping[str, Contrast],
 ) -> list[str]:
-    """No two are the same."""
-    names, gaps = list(contrasts), np.column_stack([each.gaps for each in contrasts.values()])
-    strongest = np.argsort(-gaps, axis=1, kind="stable")[:, :_MOST_TRAITS]
+    """No two are the same. `sizes` ends with the population's."""
+    columns, gaps = list(contrasts.values()), np.column_stack([each.gaps for each in contrasts.values()])
+    order = np.argsort(-gaps, axis=1, kind="stable")[:, :_MOST_TRAITS]
+    gaps, spreads = np.take_along_axis(gaps, order, axis=1), np.array([each.spread or 1.0 for each in columns])
+    is_clear = ((gaps / spreads[order] >= _SLIGHT) & (gaps >= _SHARE_OF_STRONGEST * gaps[:, :1])).tolist()
+    strongest = order.tolist()
 
     def described(place: int, in_full: bool) -> str:
-        cluster, least = clusters[place], _SHARE_OF_STRONGEST * gaps[place].max()
-        if not cluster.weight or cluster.size == population.size:
-            return "all rows" if cluster.weight else "no rows"
-        shifts = {names[at]: gaps[place, at] / (contrasts[names[at]].spread or 1.0) for at in strongest[place]}
-        clear = [name for name, shift in shifts.items() if shift >= _SLIGHT and contrasts[name].gaps[place] >= least]
-        shown = list(shifts) if in_full else clear[:_TRAITS] or list(shifts)[:1]
-        traits = "; ".join(_trait(cluster, population, name, states[name]) for name in shown)
+        if not weights[place] or sizes[place] == sizes[-1]:
+            return "all rows" if weights[place] else "no rows"
+        ranked = [columns[at] for at in strongest[place]]
+        clear = [each for each, stands_out in zip(ranked, is_clear[place], strict=True) if stands_out]
+        shown = ranked if in_full else clear[:_TRAITS] or ranked[:1]
+        traits = "; ".join(each.trait(place) for each in shown)
+        # In many dimensions, even well-parted clusters lie near the overall mean, beside the spread of all rows.
+        if isinstance(shown[0], VectorContrast):
+            return f"{traits}; nearest to cluster {nearest[place]}"
         return traits if clear else f"close to the overall average: {traits}"
 
-    texts = [described(place, False) for place in range(len(clusters))]
+    texts = [described(place, False) for place in range(len(ids))]
     counts = Counter(texts)
     texts = [described(place, True) if counts[text] > 1 else text for place, text in enumerate(texts)]
     counts = Counter(texts)
     return [f"{text} (cluster {id})" if counts[text] > 1 else text for id, text in zip(ids, texts, strict=True)]
-
-
-def _trait(cluster: Group, population: Group, column: str, states: Sequence[State]) -> str:
-    name, shares, usual = shortened(column), cluster.profile[column], population.profile[column]
-    value, overall = cluster.mean.get(column), population.mean.get(column)
-    if value is not None and overall is not None and not _means_mislead(cluster, population, column, states):
-        return f"{name} {_rough(value, overall)}, against {_rough(overall, value)} overall"
-    state, share, overall = max(zip(states, shares, usual, strict=True), key=lambda each: each[1] - each[2])
-    what = f"{name} = {shortened(state.label)}" if state.kind == "category" else f"{name} {state.label}"
-    rows = "all rows" if share == 1 else f"{percent(share, 0)} of rows"
-    return f"{what} in {rows}, against {percent(overall, 0)} overall"
-
-
-def _means_mislead(cluster: Group, population: Group, column: str, states: Sequence[State]) -> bool:
-    """A long tail lifts the overall mean, so a cluster above most rows may have a mean near it, or even below it."""
-    ranges = sum(state.kind != "gap" for state in states)
-    shares, usual = (np.cumsum(each.profile[column][:ranges]) for each in (cluster, population))
-    ahead = usual / usual[-1] - shares / (shares[-1] or 1.0)
-    lead, shift = ahead[np.abs(ahead).argmax()], number_shift(cluster.mean[column], population, column)
-    value, overall = cluster.mean[column] or 0.0, population.mean[column] or 0.0
-    close = abs(shift) < _SLIGHT and abs(value - overall) < _SLIGHT * abs(overall)
-    return bool(abs(lead) >= _SLIGHT and (close or lead * shift < 0))
 
 
 def _rough(value: float, other: float) -> str:

@@ -23,7 +23,7 @@ def measure_text(model: Model) -> str:
 
 
 def input_kind(column: Input) -> str:
-    return "number" if isinstance(column, NumberInput) else "text"
+    return "text" if isinstance(column, TextInput) else "number" if column.vector is None else "vector"
 
 
 def rule_texts(column: Input) -> list[str]:

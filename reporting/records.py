@@ -1,6 +1,7 @@
 """The parts of a summary. docs/diagnostics.md defines each figure. None stands for a figure with no rows behind it."""
 
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -16,14 +17,19 @@ Figures = dict[str, float | None]
 FindingKind = Literal["empty", "single_row", "tiny", "tiny_and_diffuse", "overlap", "codes", "reveals_rows"]
 
 
+@cache
+def _keys(record: Any) -> dict[str, None]:
+    return dict.fromkeys(each.name for each in fields(record) if each.compare)
+
+
 class Keyed:
     """Lets `part["size"]` give what summary.json has for `part.size`."""
 
     def keys(self) -> list[str]:
-        return [each.name for each in fields(self) if each.compare]  # pyright: ignore[reportArgumentType]
+        return list(_keys(type(self)))
 
     def __contains__(self, key: object) -> bool:
-        return key in self.keys()
+        return isinstance(key, str) and key in _keys(type(self))
 
     def __iter__(self) -> Any:
         return iter(self.keys())
@@ -39,34 +45,37 @@ class Keyed:
 
 @dataclass(frozen=True)
 class Scaled(Keyed):
-    """By feature, on the scale used for clustering."""
+    """By feature, on the scale used for clustering. A vector is one feature, with no `center` or `mean`."""
 
-    center: Figures
-    mean: Figures
-    variance: Figures
-    std: Figures
-    wcss: Figures
+    center: Figures = field(default_factory=dict)
+    mean: Figures = field(default_factory=dict)
+    variance: Figures = field(default_factory=dict)
+    std: Figures = field(default_factory=dict)
+    wcss: Figures = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Group(Keyed):
-    """Some rows, by column, in the columns' own units and from observed values alone."""
+    """Some rows, by column, in the columns' own units and from observed values alone.
+
+    A vector column is only in `gaps` and `scaled`. A cluster lacks the columns that `Summary.cut` leaves out.
+    """
 
     size: int
     weight: float
-    center: Figures
-    mean: Figures
-    variance: Figures
-    std: Figures
-    mean_distance: Figures
-    gaps: dict[str, int]
-    shares: dict[str, Figures]
-    profile: dict[str, list[float]]
+    center: Figures = field(default_factory=dict)
+    mean: Figures = field(default_factory=dict)
+    variance: Figures = field(default_factory=dict)
+    std: Figures = field(default_factory=dict)
+    mean_distance: Figures = field(default_factory=dict)
+    gaps: dict[str, int] = field(default_factory=dict)
+    shares: dict[str, Figures] = field(default_factory=dict)
+    profile: dict[str, list[float]] = field(default_factory=dict)
     """The share of the group in each of the column's `Summary.states`."""
-    scaled: Scaled
-    described: dict[str, float | Figures | None] = field(default_factory=dict, kw_only=True)
+    scaled: Scaled = field(default_factory=Scaled)
+    described: dict[str, float | Figures | None] = field(default_factory=dict)
     """By column that was not clustered on: its mean, or each category's share."""
-    described_gaps: Figures = field(default_factory=dict, kw_only=True)
+    described_gaps: Figures = field(default_factory=dict)
     """For those of them whose figures leave out gaps: the share of the group that has no value."""
 
     def commonest(self, column: str) -> str | None:
@@ -78,7 +87,7 @@ class Group(Keyed):
         return self.weight * (1 - self.profile[column][-1] if self.gaps[column] else 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Cluster(Group):
     id: ClusterId
     name: str | None
@@ -94,12 +103,24 @@ class Cluster(Group):
     silhouette: float | None
     borderline: float | None
     stability: float | None
-    examples: list[Any] = field(default_factory=list, kw_only=True)
+    examples: list[Any] = field(default_factory=list)
     """The values of `Summary.examples_column` in the rows nearest the center, nearest first."""
 
     @property
     def label(self) -> str:
         return f"{self.id} {self.name}" if self.name else str(self.id)
+
+
+@dataclass(frozen=True)
+class Cut(Keyed):
+    """In a summary that would be too large, only these clusters have figures by column, and only for these columns."""
+
+    clusters: list[ClusterId]
+    columns: list[str]
+    wcss: dict[str, float]
+    """Of all clusters together, for the number columns among them, in original units."""
+    scaled_wcss: dict[str, float]
+    """The same for their features, on the clustering scale."""
 
 
 @dataclass(frozen=True)

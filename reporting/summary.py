@@ -7,14 +7,19 @@ from typing import Any
 
 import msgspec
 import polars as pl
+from numpy.typing import NDArray
 
-from ..model import ColumnBaseline, RunRecord, TrainingRecord, decode_versioned
-from .records import Cluster, Finding, Group, Keyed, Match, Points, State, Trial
+from ..model import ColumnBaseline, RunRecord, TrainingRecord, decode_versioned, for_shell, option
+from .figure_texts import listed
+from .records import Cluster, Cut, Finding, Group, Keyed, Match, Points, State, Trial
 from .templating import template
 from .tidy_tables import summary_tables
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
+
+_MOST_INDENTED_BYTES = 1_000_000
+_FIGURE_NAMES = {"borderline": "rows near a boundary", "center_distances": "the distances between all centers"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,12 +65,18 @@ class Summary(Keyed):
     rows_moved: int | None = None
     """How many rows the older model gives another id."""
     examples_column: str | None = None
+    vectors: dict[str, int] = field(default_factory=dict)
+    """The columns that are vectors, with their numbers of elements."""
+    not_measured: dict[str, str] = field(default_factory=dict)
+    """The figures that no cluster has, with the reason."""
+    cut: Cut | None = None
+    centers: dict[str, NDArray[Any]] | None = field(default=None, compare=False)
+    """Every cluster's, by column, whatever was cut. They are never written to summary.json."""
     points: Points | None = field(default=None, compare=False)
     """Only the report shows these. They are never written to summary.json."""
 
     def to_json(self) -> str:
-        content = msgspec.json.encode({key: getattr(self, key) for key in self})
-        return msgspec.json.format(content, indent=2).decode() + "\n"
+        return summary_json(msgspec.to_builtins({key: getattr(self, key) for key in self})).decode()
 
     @staticmethod
     def from_json(content: bytes | str) -> Summary:
@@ -91,8 +102,45 @@ class Summary(Keyed):
         """Polars tables: clusters, columns, categories, features, described, separation, runs and k_trials."""
         return summary_tables(self.clusters, self.separation, self.runs, self.k_trials)
 
+    @property
+    def remarks(self) -> list[str]:
+        """What this summary lacks, and how to get more, in sentences."""
+        found = []
+        if self.vectors and self.examples_column is None and not self.population.described:
+            found.append(
+                "A vector's elements say nothing one by one, so a cluster is told by its spread: the typical distance "
+                f"of its rows from their mean. To see what each holds, name a column such as a title in "
+                f"{option('examples')}, or columns such as a category in {option('describe')}."
+            )
+        for reason in dict.fromkeys(self.not_measured.values()):
+            names = [_FIGURE_NAMES.get(name, name) for name, each in self.not_measured.items() if each == reason]
+            found.append(f"Not measured, because {reason}: {listed(names)}.")
+        return list(map(for_shell, found))
+
     def __repr__(self) -> str:
         return f"<Summary: {self.rows:,} rows, {len(self.clusters)} clusters, WCSS {self.wcss:.6g}>"
 
     def _repr_html_(self) -> str:
         return template("notebook.html").render(summary=self)
+
+
+def summary_json(fields: dict[str, Any]) -> bytes:
+    """A small summary is indented. A large one has a line for each key and each cluster."""
+    if cut := fields.get("cut"):
+        full = set(cut["clusters"])
+        clusters = [each if each["id"] in full else _without_empty(each) for each in fields["clusters"]]
+        fields = fields | {"clusters": clusters}
+    encode = msgspec.json.encode
+    if len(content := encode(fields)) <= _MOST_INDENTED_BYTES:
+        return msgspec.json.format(content, indent=2) + b"\n"
+    texts = {key: encode(value) for key, value in fields.items() if key != "clusters"}
+    texts["clusters"] = b"[\n%s\n]" % b",\n".join(map(encode, fields["clusters"]))
+    return b"{\n%s\n}\n" % b",\n".join(b"%s: %s" % (encode(key), texts[key]) for key in fields)
+
+
+def _without_empty(cluster: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in cluster.items()
+        if key != "scaled" and (value or not isinstance(value, dict | list))
+    }

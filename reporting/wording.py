@@ -1,11 +1,13 @@
 """The points worth a look in a clustering."""
 
-import heapq
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
 
 from ..clustering import tiny_share
+from ..engine import Floats
 from ..model import for_shell, option
 from .figure_texts import counted, listed, shortened
 from .records import Cluster, Finding, FindingKind, Group
@@ -43,10 +45,15 @@ def share_shift(share: float, usual: float) -> float:
 
 
 def findings(
-    clusters: Sequence[Cluster], population: Group, center_rows: Sequence[int], scale: str | None
+    clusters: Sequence[Cluster],
+    population: Group,
+    shifts: Mapping[str, Floats],
+    center_rows: Sequence[int],
+    scale: str | None,
 ) -> list[Finding]:
     """`center_rows` counts the rows that each center was made from, or is 0 if it was not made from this table.
 
+    `shifts` has each cluster's distance from the population in each column but the vectors, in standard deviations.
     `scale` is that of the training, if there was one.
     """
     usual_spread = statistics.median(
@@ -67,42 +74,35 @@ def findings(
         if 0 < made_from < REVEALING_ROWS:
             yield "reveals_rows"
 
-    concerned: dict[FindingKind, list[Cluster]] = {kind: [] for kind in _MESSAGES}
-    for cluster, made_from in zip(clusters, center_rows, strict=True):
+    concerned: dict[FindingKind, list[int]] = {kind: [] for kind in _MESSAGES}
+    for place, (cluster, made_from) in enumerate(zip(clusters, center_rows, strict=True)):
         for kind in kinds(cluster, made_from):
-            concerned[kind].append(cluster)
+            concerned[kind].append(place)
     return [
         Finding(
             kind,
-            [each.id for each in found],
-            _MESSAGES[kind].format(_subject(found)) + (_cause(found, population, scale) if kind in _SMALL else ""),
+            [clusters[place].id for place in places],
+            _MESSAGES[kind].format(_subject([clusters[place] for place in places]))
+            + (_cause(places, population, shifts, scale) if kind in _SMALL and shifts else ""),
         )
-        for kind, found in concerned.items()
-        if found
+        for kind, places in concerned.items()
+        if places
     ]
 
 
-def _cause(clusters: Sequence[Cluster], population: Group, scale: str | None) -> str:
+def _cause(places: list[int], population: Group, shifts: Mapping[str, Floats], scale: str | None) -> str:
     """The columns that set small clusters apart, and what to try."""
-    columns: dict[str, None] = {}
-    for cluster in clusters:
-        shifts = {column: _column_shift(cluster, population, column) for column in population.profile}
-        most = max(shifts.values())
-        strongest = heapq.nlargest(_TRAITS, shifts, key=shifts.__getitem__)
-        columns |= {column: None for column in strongest if shifts[column] >= max(most / 2, _CLEAR)}
+    names, sizes = list(shifts), np.abs(np.column_stack([each[places] for each in shifts.values()]))
+    strongest = np.argsort(-sizes, axis=1, kind="stable")[:, :_TRAITS]
+    sizes = np.take_along_axis(sizes, strongest, axis=1)
+    columns = dict.fromkeys(names[at] for at in strongest[sizes >= np.maximum(sizes[:, :1] / 2, _CLEAR)].tolist())
     if not columns:
         return ""
     first = next(iter(columns))
     remedies = [option("scale", "auto")] * (scale != "auto" and first in population.mean)
-    remedies += [option("exclude", first)] * (len(population.profile) > 1)
+    remedies += [option("exclude", first)] * (len(population.gaps) > 1)
     advice = f" Try {', '.join(remedies)}{' or ' * bool(remedies)}a smaller {option('k')}." if scale else ""
     return for_shell(f" The cause is {listed([shortened(each) for each in columns], 5)}.{advice}")
-
-
-def _column_shift(cluster: Group, population: Group, column: str) -> float:
-    if column in population.mean:
-        return abs(number_shift(cluster.mean[column], population, column))
-    return max(map(share_shift, cluster.profile[column], population.profile[column]), default=0.0)
 
 
 def code_findings(columns: Sequence[str]) -> list[Finding]:

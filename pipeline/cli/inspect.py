@@ -1,6 +1,7 @@
 """kferry inspect"""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +10,10 @@ import numpy as np
 from typer import Argument, Option
 
 from ...engine import Floats
-from ...model import DataError, KferryError, Model, TextInput, TrainingRecord, user_path
+from ...model import DataError, Input, KferryError, Model, TextInput, TrainingRecord, user_path
 from ...reporting import (
     SUMMARY_FILE,
+    Outline,
     Summary,
     centers_in_units,
     counted,
@@ -26,8 +28,9 @@ from ...reporting import (
     shortened,
 )
 from ...scorers import resolve_model
-from . import console
-from .summary import definitions, grid, heading, print_runs, print_settings, print_summary
+from .summary import definitions, grid, heading, print_rows, print_runs, print_settings, print_summary
+
+_STEP_NAME = re.compile(r"\$[0-9]+")
 
 
 def inspect(
@@ -70,7 +73,7 @@ def _print_json(facts: dict[str, Any]) -> None:
 
 def _model_facts(model: Model) -> dict[str, Any]:
     texts, shared = formulas(model)
-    in_units, taken_back = _centers(model)
+    in_units, taken_back = ({name: figures(each) for name, each in part.items()} for part in _centers(model))
     return {
         "producer": model.producer,
         "fingerprint": model.fingerprint,
@@ -79,13 +82,14 @@ def _model_facts(model: Model) -> dict[str, Any]:
         "power": model.power if model.measure == "minkowski" else None,
         "layout": model.layout,
         "inputs": [
-            {"name": column.name, "type": input_kind(column), "rules": rule_texts(column)}
+            {"name": name, "type": input_kind(column), "rules": rule_texts(column)}
+            | ({"length": length} if length else {})
             | (
                 {"categories": column.categories, "aliases": dict(column.aliases)}
                 if isinstance(column, TextInput)
                 else {}
             )
-            for column in model.inputs
+            for name, column, length in _columns(model)
         ],
         "features": [
             {"name": feature.name, "formula": text, "weight": float(feature.weight), "compare": feature.compare}
@@ -97,8 +101,8 @@ def _model_facts(model: Model) -> dict[str, Any]:
                 "id": model.ids[place],
                 "name": model.names[place] if model.names else None,
                 "size": model.training.sizes[place] if model.training else None,
-                "center": {name: figures(centers)[place] for name, centers in in_units.items()},
-                "center_taken_back": {name: float(centers[place]) for name, centers in taken_back.items()},
+                "center": {name: centers[place] for name, centers in in_units.items()},
+                "center_taken_back": {name: centers[place] for name, centers in taken_back.items()},
                 "scaled_center": model.centers[place].tolist(),
             }
             for place in range(model.k)
@@ -107,8 +111,20 @@ def _model_facts(model: Model) -> dict[str, Any]:
     }
 
 
+def _columns(model: Model) -> list[tuple[str, Input, int | None]]:
+    """Each column's name and input. A vector has its first element, and its length."""
+    inputs, spans = dict(zip(model.input_names, model.inputs, strict=True)), model.vectors
+    return [
+        (name, model.inputs[span.start], span.stop - span.start)
+        if (span := spans.get(name))
+        else (name, inputs[name], None)
+        for name in Outline(model).columns
+    ]
+
+
 def _print_model(model: Model) -> None:
-    sizes = f"{counted(model.k, 'cluster')}, {counted(len(model.inputs), 'input')}"
+    outline = Outline(model)
+    sizes = f"{counted(model.k, 'cluster')}, {counted(len(outline.columns), 'input')}"
     by_position = ", taken by position" if model.layout == "positional" else ""
     definitions(
         [
@@ -119,23 +135,38 @@ def _print_model(model: Model) -> None:
         ]
     )
     heading("Inputs")
-    definitions((column.name, "; ".join([input_kind(column), *rule_texts(column)])) for column in model.inputs)
+    definitions(
+        (name, "; ".join([input_kind(column) + (f" of {length:,} numbers" if length else ""), *rule_texts(column)]))
+        for name, column, length in _columns(model)
+    )
 
     heading("Preparation")
     texts, shared = formulas(model)
     described = [
         "; ".join([text, *feature_notes(feature)]) for feature, text in zip(model.features, texts, strict=True)
     ]
-    names = [feature.name for feature in model.features]
-    definitions(zip(names, described, strict=True))
+    singles = outline.single_features
+    names = [model.features[place].name for place in singles]
+    whole = [
+        (name, f"{counted(len(places), 'feature')}, of which the first is {described[places[0]]}")
+        for name, places in outline.vector_features.items()
+    ]
+    definitions([*whole, *zip(names, (described[place] for place in singles), strict=True)])
+    if whole:  # A step for each element would be hundreds of lines.
+        shown = " ".join([*(text for _, text in whole), *(described[place] for place in singles)])
+        shared = _steps_behind(shown, shared)
     definitions(shared.items(), " = ")
 
     labels = [f"{each} {model.names[place]}" if model.names else str(each) for place, each in enumerate(model.ids)]
-    heading("Centers, on the clustering scale")
-    _print_centers("feature", labels, names, model.centers.T)
+    if singles:
+        heading("Centers, on the clustering scale")
+        _print_centers("feature", labels, names, model.centers.T[singles])
+    if model.vectors:
+        heading("The centers of a vector are not shown. `kferry inspect --json` has them.")
     titles = "Centers, in original units", "Centers taken back through logarithms or roots, which are not means"
     for title, centers in zip(titles, _centers(model), strict=True):
-        if not set(map(tuple, model.centers.T)).issuperset(map(tuple, centers.values())):
+        centers = {name: each for name, each in centers.items() if name not in model.vectors}
+        if not set(map(tuple, model.centers.T[singles])).issuperset(map(tuple, centers.values())):
             heading(title)
             _print_centers("column", labels, list(centers), np.array(list(centers.values())))
     if model.training:
@@ -149,7 +180,26 @@ def _centers(model: Model) -> tuple[dict[str, Floats], dict[str, Floats]]:
         name: np.array(each, np.float64) for name, each in (model.training.centers if model.training else {}).items()
     }
     taken_back = {name: each for name, each in centers_in_units(model).items() if name not in known}
-    return {name: known[name] for name in model.input_names if name in known}, taken_back
+    return _by_column(model, {name: known[name] for name in model.input_names if name in known}), _by_column(
+        model, taken_back
+    )
+
+
+def _by_column(model: Model, centers: dict[str, Floats]) -> dict[str, Floats]:
+    """With the elements of each vector as one array, if all are there."""
+    for vector, span in model.vectors.items():
+        elements = [centers.pop(name) for name in model.input_names[span] if name in centers]
+        if len(elements) == span.stop - span.start:
+            centers[vector] = np.column_stack(elements)
+    return centers
+
+
+def _steps_behind(text: str, shared: dict[str, str]) -> dict[str, str]:
+    """The shared steps that `text` uses. Each uses only earlier ones."""
+    used = set(_STEP_NAME.findall(text))
+    for name in reversed(shared):
+        used.update(_STEP_NAME.findall(shared[name]) if name in used else ())
+    return {name: formula for name, formula in shared.items() if name in used}
 
 
 def _print_centers(corner: str, labels: list[str], names: list[str], rows: Floats) -> None:
@@ -164,7 +214,7 @@ def _print_record(record: TrainingRecord, labels: list[str]) -> None:
         f"Trained on {counted(record.rows, 'row')}, {'converged' if record.converged else 'not converged'}: "
         f"WCSS {number(record.wcss)}, average distance {number(record.average_distance)}"
     )
-    console.table(
+    print_rows(
         ["cluster", "rows", "share", "flagged beyond"],
         [
             (shortened(label, 40), f"{size:,}", percent(size / max(record.rows, 1)), number(reach))

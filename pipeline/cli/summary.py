@@ -1,5 +1,6 @@
 """A summary in the terminal, within 80 columns where names allow."""
 
+import heapq
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -22,7 +23,7 @@ from ...reporting import (
 from . import console
 
 WIDTH = 80
-_BRIEF_CLUSTERS = 30
+_BRIEF_CLUSTERS, _FEW_OF_MANY = 30, 10
 _DESCRIBED_LINES = 30
 _BRIEF_COLUMNS = 5
 _MOST_LINES = 100
@@ -37,7 +38,12 @@ def print_summary(summary: Summary, *, whole: bool = False) -> None:
         f"{counted(len(summary.columns), 'column')}{convergence}"
     )
     paragraph(f"WCSS {number(summary.wcss)}, average distance {number(summary.average_distance)}{explained}")
-    _print_clusters(summary, len(summary.clusters) if whole else _BRIEF_CLUSTERS)
+    _print_clusters(
+        summary, _MOST_LINES if whole else _BRIEF_CLUSTERS if len(summary.clusters) <= _MOST_LINES else _FEW_OF_MANY
+    )
+    for remark in summary.remarks:
+        console.say()
+        paragraph(remark)
     if summary.k_trials:
         _print_trials(summary)
     if summary.matches:
@@ -49,7 +55,7 @@ def print_summary(summary: Summary, *, whole: bool = False) -> None:
     if whole:
         _print_training(summary)
         _print_columns(summary)
-    elif len(summary.clusters) > 1:
+    elif len(summary.clusters) > 1 and summary.columns != list(summary.vectors)[:1]:
         _print_separation(summary, _BRIEF_COLUMNS)
 
 
@@ -129,13 +135,25 @@ def print_settings(settings: Mapping[str, Any], notes: str) -> None:
     definitions(setting_texts(dict(settings)))
 
 
+def print_rows(header: Sequence[str], rows: Sequence[Sequence[object]], last: Sequence[Sequence[object]] = ()) -> None:
+    """A table with a row for each cluster, as far as a terminal is the place for them, and then the `last` rows."""
+    console.table(header, [*rows[:_MOST_LINES], *last])
+    _print_rest(len(rows) - _MOST_LINES, "cluster")
+
+
 def _print_rest(count: int, noun: str = "line") -> None:
     if count > 0:
         console.say(f"... and {counted(count, f'more {noun}')}: see summary.json or `kferry inspect --json`")
 
 
+def _largest(clusters: Sequence[Cluster], most: int) -> list[Cluster]:
+    """In the model's order."""
+    places = heapq.nlargest(most, range(len(clusters)), key=lambda place: clusters[place].weight)
+    return [clusters[place] for place in sorted(places)]
+
+
 def _print_clusters(summary: Summary, most: int) -> None:
-    clusters = summary.clusters[:most]
+    clusters = _largest(summary.clusters, most)
     columns = {
         "cluster": [shortened(each.label, 16) for each in clusters],
         "rows": [f"{each.size:,}" for each in clusters],
@@ -207,7 +225,7 @@ def _print_matches(summary: Summary) -> None:
         )
         paragraph(f"The two models place {moved} differently.")
     kept = [each for each in summary.matches if each.id is not None and each.old_id is not None]
-    console.table(["cluster", "was", "center moved"], [(each.id, each.old_id, number(each.moved)) for each in kept])
+    print_rows(["cluster", "was", "center moved"], [(each.id, each.old_id, number(each.moved)) for each in kept])
     changes = {
         "New: ": [each.id for each in summary.matches if each.old_id is None],
         "Gone: ": [each.old_id for each in summary.matches if each.id is None],
@@ -234,11 +252,14 @@ def _print_training(summary: Summary) -> None:
 
 
 def _print_columns(summary: Summary) -> None:
-    clusters, everyone = summary.clusters, summary.population
-    labels = [each.label for each in clusters]
-    numbers = [name for name in summary.separation if name in everyone.center]
-    features = list(everyone.scaled.center)
-    categories = [(name, text) for name in summary.separation for text in everyone.shares.get(name, ())]
+    clusters, everyone = (
+        _largest(summary.clusters, _MOST_LINES) if summary.cut else summary.clusters,
+        summary.population,
+    )
+    labels, first = [each.label for each in clusters], clusters[0]
+    numbers = [name for name in summary.separation if name in first.center]
+    features = list(first.scaled.center)
+    categories = [(name, text) for name in summary.separation for text in first.shares.get(name, ())]
 
     def section(title: str, corner: str, names: Sequence[str], cell: Callable[[Cluster, int], str]) -> None:
         if names:
@@ -248,25 +269,33 @@ def _print_columns(summary: Summary) -> None:
     def in_units(figure: str) -> Callable[[Cluster, int], str]:
         return lambda each, row: number(getattr(each, figure)[numbers[row]], everyone.std[numbers[row]])
 
-    def scaled(figure: str) -> Callable[[Cluster, int], str]:
-        return lambda each, row: number(getattr(each.scaled, figure)[features[row]])
+    def scaled(figure: str, names: Sequence[str] = features) -> Callable[[Cluster, int], str]:
+        return lambda each, row: number(getattr(each.scaled, figure)[names[row]])
 
     def share(cluster: Cluster, row: int) -> str:
         name, text = categories[row]
         return percent(cluster.shares[name][text])
 
-    gappy = [name for name in summary.separation if everyone.gaps[name]]
+    gappy = [name for name in summary.separation if name in first.gaps and everyone.gaps[name]]
+    centered = [name for name in features if name not in summary.vectors]
     _print_separation(summary, len(summary.columns))
+    if cut := summary.cut:
+        console.say()
+        paragraph(
+            "To stay small, "
+            f"this summary has figures by column for the {counted(len(cut.clusters), 'largest cluster')} "
+            f"and the {counted(len(cut.columns), 'most telling column')}. The model files have every center."
+        )
     section("Centers, in original units", "column", numbers, in_units("center"))
     section("Standard deviations, in original units", "column", numbers, in_units("std"))
     section("Variances, in original units", "column", numbers, lambda each, row: number(each.variance[numbers[row]]))
     section("Category shares", "category", [f"{name} = {text}" for name, text in categories], share)
     section("Gaps", "column", gappy, lambda each, row: f"{each.gaps[gappy[row]]:,}")
-    section("Centers, on the clustering scale", "feature", features, scaled("center"))
+    section("Centers, on the clustering scale", "feature", centered, scaled("center", centered))
     section("Variances, on the clustering scale", "feature", features, scaled("variance"))
     section("WCSS, on the clustering scale", "feature", features, scaled("wcss"))
     heading("Totals, on the clustering scale")
-    console.table(
+    print_rows(
         ["cluster", "WCSS", "average squared distance", "nearest", "at distance"],
         [
             (
@@ -276,7 +305,7 @@ def _print_columns(summary: Summary) -> None:
                 NO_VALUE if each.nearest is None else each.nearest,
                 number(each.nearest_distance),
             )
-            for each in clusters
-        ]
-        + [("overall", number(summary.wcss), number(summary.average_squared_distance), "", "")],
+            for each in summary.clusters
+        ],
+        [("overall", number(summary.wcss), number(summary.average_squared_distance), "", "")],
     )

@@ -30,13 +30,16 @@ class TrainingRun:
 
     @property
     def centers(self) -> pl.DataFrame:
-        """A row for each of `model.ids`, and a column for each input: its center, or its commonest category."""
-        clusters = self.summary.clusters
+        """A row for each of `model.ids`, and a column for each column: its center, or its commonest category.
+
+        A vector is one column of arrays.
+        """
+        assert self.summary.centers is not None
         return pl.DataFrame(
-            pl.Series(name, [each.commonest(name) for each in clusters], pl.String)
-            if name in self.summary.population.shares
-            else pl.Series(name, [each.center[name] for each in clusters], pl.Float64)
-            for name in self.model.input_names
+            pl.Series(name, each.tolist(), pl.String)
+            if each.dtype == object
+            else pl.Series(name, each, nan_to_null=True)
+            for name, each in self.summary.centers.items()
         )
 
     @cached_property

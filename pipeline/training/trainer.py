@@ -11,7 +11,7 @@ from ...clustering import Fit, Sampler, SearchOptions, Settings, fit
 from ...engine import Engine
 from ...exporters import check_writable
 from ...model import Model, for_shell, option, warn
-from ...reporting import Match, Summary, TrainingFacts, centers_in_units, summarize
+from ...reporting import Match, Summary, TrainingFacts, centers_in_units, figures, summarize
 from ...tables import name_key
 from ..describing import Describer
 from ..labeling import layout_for, with_names
@@ -141,12 +141,9 @@ def _recorded_settings(plan: Plan, rows: TrainingRows) -> dict[str, Any]:
 
 def _untold_centers(model: Model, summary: Summary) -> dict[str, tuple[float | None, ...]]:
     """Those that cannot be had by undoing a column's scaling, so that a model file shows what its summary does."""
-    told = {name for name in centers_in_units(model, linear=True) if not summary.population.gaps[name]}
-    return {
-        name: tuple(each.center[name] for each in summary.clusters)
-        for name in summary.population.center
-        if name not in told
-    }
+    gaps, centers = summary.population.gaps, summary.centers or {}
+    told = {name for name in centers_in_units(model, linear=True) if not gaps.get(name)}
+    return {name: tuple(figures(centers[name])) for name in summary.population.center if name not in told}
 
 
 def _labels(model: Model, rows: TrainingRows) -> NDArray[Any] | None:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 from ...model import public_names
 
 if TYPE_CHECKING:
-    from .groups import feature_names
-    from .separation import center_distances, thinned
+    from .cutting import MOST_CLUSTERS, largest_clusters
+    from .outline import Outline
+    from .separation import SAMPLED_POINTS, center_distances, thinned
     from .space import centers_in_units, feature_engine, filled_features, observed, weight_factors
     from .states import CategoryStates
     from .summarizing import TrainingFacts, summarize

@@ -28,6 +28,9 @@ def baselines(tally: ClusterTally, by_state: dict[str, Breakdown]) -> dict[str, 
             shares={state.label: share for state, share in shares if state.kind == "category"},
             unseen_share=sum((share for state, share in shares if state.kind == "other"), 0.0),
         )
+    for name, vector in tally.vectors.items():
+        mean, std = figures(np.append(vector.lengths.mean(), np.sqrt(vector.lengths.variance())))
+        found[name] = ColumnBaseline(int(vector.gaps.sum()) / rows, mean, std)
     return found
 
 

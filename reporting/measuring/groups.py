@@ -1,8 +1,9 @@
 """Turns the totals of the pass into figures by column and by feature, for the clusters and the population."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -12,12 +13,16 @@ from numpy.typing import NDArray
 from ...clustering.datasets import Block, Dataset
 from ...engine import Floats
 from ...engine.sums import Moments
-from ...model import Model, output_name
-from ..descriptions import Contrast
-from ..records import Figures, Group, Scaled, State, figures
+from ..descriptions import ColumnContrast, Contrast, VectorContrast
+from ..records import Cut, Figures, Group, Scaled, State, figures
+from .cutting import Kept
 from .space import centers_in_units, weight_factors
 from .states import CategoryStates
-from .tally import ClusterTally, Tallier, number_places
+from .tally import ClusterTally, Tallier
+
+_EXACT_CELLS = 20_000
+_LEAST_VARIANCE = 2.0**-7
+"""Of the mean square. Above this, taking the squared mean from that costs under two of a double's sixteen digits."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,22 @@ class Spread:
         return Spread(
             np.vstack([moments.weight(), pooled.weight()]),
             np.vstack([moments.mean(), pooled.mean()]),
-            np.vstack([moments.variance(), pooled.variance()]),
+            np.vstack([_variances(moments), pooled.variance()]),
         )
+
+
+def _variances(moments: Moments) -> Floats:
+    """`Moments.variance` takes microseconds for each cell. In a large table, only the cells that need it get it."""
+    if (weight := moments.weight()).size <= _EXACT_CELLS:
+        return moments.variance()
+    squares = moments.squares.over(weight)
+    variance = squares - moments.mean() ** 2
+    rows, columns = np.nonzero(variance < _LEAST_VARIANCE * squares)
+    for start in range(0, len(rows), _EXACT_CELLS):
+        row, column = rows[start : start + _EXACT_CELLS], columns[start : start + _EXACT_CELLS]
+        cells = (replace(each, digits=each.digits[row, :, column, None], width=1) for each in vars(moments).values())
+        variance[row, column] = Moments(*cells).variance()[:, 0]
+    return variance
 
 
 @dataclass(frozen=True)
@@ -53,13 +72,17 @@ class Breakdown:
         weights = self.weights[:, [not (observed and state.kind == "gap") for state in self.states]]
         return weights / weights.sum(axis=1, keepdims=True)
 
+    @cached_property
+    def profiles(self) -> Floats:
+        return np.nan_to_num(self.shares(observed=False))
+
 
 def breakdowns(tallier: Tallier, tally: ClusterTally) -> dict[str, Breakdown]:
     """By column. The states for other text and for gaps are kept only if a row is in them."""
     model = tallier.model
     rows, weights = _with_total(tally.state_rows.reshape(model.k, -1)), _state_weights(tally)
     found = {}
-    for name, column, (start, end) in zip(model.input_names, tallier.columns, pairwise(tallier.offsets), strict=True):
+    for name, column, (start, end) in zip(tallier.names, tallier.columns, pairwise(tallier.offsets), strict=True):
         kept = [
             place
             for place, state in enumerate(column.states, start)
@@ -72,105 +95,168 @@ def breakdowns(tallier: Tallier, tally: ClusterTally) -> dict[str, Breakdown]:
     return found
 
 
-def groups(
-    tallier: Tallier, tally: ClusterTally, weights: Floats, by_state: dict[str, Breakdown], blocks: Dataset[Block]
-) -> list[Group]:
-    """A group per cluster, and then the population. The mean distances take a pass over `blocks`."""
-    model = tallier.model
-    names = [model.input_names[place] for place in number_places(model)]
-    numbers = Spread.of(tally.weighted.numbers)
-    centers, medians = numbers.mean.copy(), centers_in_units(model) if model.measure == "manhattan" else {}
-    for place, name in enumerate(names):
-        centers[:-1, place] = medians.get(name, centers[:-1, place])
-    mean_distances = np.full_like(centers, np.nan)
-    if names:
-        deviations = blocks.reduce(partial(tallier.deviations, centers[:-1])).total()
-        np.divide(deviations, numbers.weight[:-1], out=mean_distances[:-1], where=numbers.weight[:-1] > 0)
+class Measures:
+    """Every figure of the main pass, in arrays that have a row per cluster and then one for the population."""
 
-    shares = {
-        name: _by_name([state.label for state in each.states if state.kind == "category"], each.shares(observed=True))
-        for name, each in by_state.items()
-        if each.is_text
-    }
-    profiles = {name: np.nan_to_num(each.shares(observed=False)).tolist() for name, each in by_state.items()}
-    gaps = {name: each.gaps.tolist() for name, each in by_state.items()}
-    sizes, scaled = _with_total(tally.sizes).tolist(), _scaled(tallier, tally, weights)
-    center, mean, variance, std, mean_distance = (
-        _by_name(names, each)
-        for each in (centers, numbers.mean, numbers.variance, np.sqrt(numbers.variance), mean_distances)
-    )
-    return [
-        Group(
-            size=sizes[row],
-            weight=float(weights[row]),
-            center=center[row],
-            mean=mean[row],
-            variance=variance[row],
-            std=std[row],
-            mean_distance=mean_distance[row],
-            gaps={name: each[row] for name, each in gaps.items()},
-            shares={name: each[row] for name, each in shares.items()},
-            profile={name: each[row] for name, each in profiles.items()},
-            scaled=scaled[row],
+    def __init__(self, tallier: Tallier, tally: ClusterTally, weights: Floats) -> None:
+        self._tallier, self._tally, self._weights = tallier, tally, weights
+        self._model, self._outline = tallier.model, tallier.outline
+        self.sizes: list[int] = _with_total(tally.sizes).tolist()
+        self.by_state = breakdowns(tallier, tally)
+        self._number_at = {self._model.input_names[place]: at for at, place in enumerate(self._outline.numbers)}
+        self._feature_at = {place: at for at, place in enumerate(self._outline.single_features)}
+        self._numbers, self._measured = Spread.of(tally.weighted.numbers), Spread.of(tally.features)
+        self._vectors = {
+            name: each.spread(tally.vectors[name], tally.sizes_with_weight) for name, each in tallier.vectors.items()
+        }
+        self._gaps = {name: each.gaps for name, each in self.by_state.items()}
+        self._gaps |= {name: _with_total(each.gaps) for name, each in tally.vectors.items()}
+        self._medians = centers_in_units(self._model) if self._model.measure == "manhattan" else {}
+        self._centers = self._numbers.mean.copy()
+        for name, at in self._number_at.items():
+            self._centers[:-1, at] = self._medians.get(name, self._centers[:-1, at])
+        self._scaled_center, self._scaled_mean, self._scaled_variance = self._scaled()
+        self._wcss = self._scaled_variance * weights[:, None]
+
+    def sums_of_squares(self) -> list[float]:
+        return [math.fsum(row.tolist()) for row in np.nan_to_num(self._wcss, posinf=0.0)]
+
+    def centers(self) -> dict[str, NDArray[Any]]:
+        """For every cluster, by column: a number, a vector, or the commonest category."""
+        found: dict[str, NDArray[Any]] = {name: self._centers[:-1, at] for name, at in self._number_at.items()}
+        for name, each in self.by_state.items():
+            if each.is_text:
+                labels = np.array([None, *_categories(each)], object)
+                weights = each.weights[:-1, : len(labels) - 1]
+                found[name] = labels[np.column_stack([np.zeros(len(weights)), weights]).argmax(axis=1)]
+        for name, span in self._model.vectors.items():
+            found[name] = self._tally.vectors[name].elements.mean()
+            for at, element in enumerate(self._model.input_names[span]):
+                if element in self._medians:
+                    found[name][:, at] = self._medians[element]
+        return {name: found[name] for name in self._outline.columns}
+
+    def groups(self, kept: Kept, blocks: Dataset[Block]) -> tuple[list[Group], Group]:
+        """The clusters and the population, which always has every column. Mean distances take a pass over `blocks`."""
+        names = [name for name in kept.columns if name in self._number_at]
+        cells = np.ix_(kept.clusters, at := [self._number_at[name] for name in names])
+        mean_distances = np.full_like(self._centers, np.nan)
+        if names:
+            places = [self._outline.numbers[each] for each in at]
+            job = partial(self._tallier.deviations, kept.clusters, places, self._centers[cells])
+            with np.errstate(invalid="ignore"):
+                mean_distances[cells] = blocks.reduce(job).total() / self._numbers.weight[cells]
+
+        full = self._groups(kept.clusters, kept.columns, kept.features, mean_distances)
+        (population,) = self._groups([-1], self._outline.columns, self._outline.feature_names, mean_distances)
+        found, weights = dict(zip(kept.clusters, full, strict=True)), self._weights.tolist()
+        members = [found.get(row) or Group(size=self.sizes[row], weight=weights[row]) for row in range(self._model.k)]
+        return members, population
+
+    def cut(self, kept: Kept) -> Cut | None:
+        if kept.is_whole:
+            return None
+        within = np.nansum((self._numbers.variance * self._numbers.weight)[:-1], axis=0).tolist()
+        scaled = dict(zip(self._outline.feature_names, np.nansum(self._wcss[:-1], axis=0).tolist(), strict=True))
+        return Cut(
+            [self._model.ids[place] for place in kept.clusters],
+            kept.columns,
+            {name: within[self._number_at[name]] for name in kept.columns if name in self._number_at},
+            {name: scaled[name] for name in kept.features},
         )
-        for row in range(model.k + 1)
-    ]
 
+    def contrasts(self) -> dict[str, Contrast]:
+        """How each column parts the clusters, on the scale where they were found."""
+        return {name: self._contrast(name) for name in self._outline.columns}
 
-@np.errstate(invalid="ignore")
-def contrasts(
-    tallier: Tallier, tally: ClusterTally, weights: Floats, by_state: dict[str, Breakdown]
-) -> dict[str, Contrast]:
-    """How each column parts the clusters, on the scale where they were found."""
-    factors, measured = weight_factors(tallier.model), Spread.of(tally.features)
-    means, variances = _feature_moments(tallier, tally)
-    extra = {name: [place] for place, name in enumerate(tallier.unmixed, len(tallier.computed))}
-    found = {}
-    for name, column in by_state.items():
-        if places := tallier.own_features.get(name):
-            mean, variance = means[:, places] * factors[places], variances[:, places] * factors[places] ** 2
-        elif name in extra:
-            mean, variance = measured.mean[:, extra[name]], measured.variance[:, extra[name]]
+    @np.errstate(invalid="ignore")
+    def _contrast(self, name: str) -> Contrast:
+        if vector := self._vectors.get(name):
+            variance = np.nan_to_num(vector.variance)
+            return VectorContrast(name, vector.gaps, *self._parting(variance), np.sqrt(variance[:-1]))
+        column = self.by_state[name]
+        if places := self._outline.own_features.get(name):
+            at = [self._feature_at[place] for place in places]
+            mean, variance = self._scaled_mean[:, at], self._scaled_variance[:, at]
+        elif name in self._tallier.unmixed:
+            at = [len(self._tallier.computed) + list(self._tallier.unmixed).index(name)]
+            mean, variance = self._measured.mean[:, at], self._measured.variance[:, at]
         else:  # Text that only feeds mixtures counts as one-hot coded. A number that feeds nothing counts for nothing.
             mean = column.shares(observed=False) * column.is_text
             variance = mean * (1 - mean)
         gaps, spreads = np.sqrt(np.nansum((mean[:-1] - mean[-1]) ** 2, axis=1)), np.nansum(variance, axis=1)
-        within = float((spreads[:-1] * weights[:-1]).sum() / weights[-1])
-        separation = min(max(1 - within / spreads[-1], 0.0), 1.0) if spreads[-1] else 0.0
-        found[name] = Contrast(gaps, float(np.sqrt(spreads[-1])), float(separation))
-    return found
+        means, std = None, math.nan
+        if (own := self._number_at.get(name)) is not None:
+            means, std = self._numbers.mean[:, own], math.sqrt(self._numbers.variance[-1, own])
+        return ColumnContrast(name, gaps, *self._parting(spreads), column.states, column.profiles, means, std)
+
+    def _parting(self, variances: Floats) -> tuple[float, float]:
+        """The population's standard deviation, and the share of its variance that lies between the clusters."""
+        within, total = float((variances[:-1] * self._weights[:-1]).sum() / self._weights[-1]), float(variances[-1])
+        return math.sqrt(total), min(max(1 - within / total, 0.0), 1.0) if total else 0.0
+
+    def _groups(self, rows: list[int], columns: list[str], features: list[str], mean_distances: Floats) -> list[Group]:
+        names = [name for name in columns if name in self._number_at]
+        by_state = {name: self.by_state[name] for name in columns if name in self.by_state}
+        shares = {
+            name: _by_name(_categories(each), each.shares(observed=True)[rows])
+            for name, each in by_state.items()
+            if each.is_text
+        }
+        profiles = {name: each.profiles[rows].tolist() for name, each in by_state.items()}
+        gaps = {name: self._gaps[name][rows].tolist() for name in columns}
+        cells = np.ix_(rows, [self._number_at[name] for name in names])
+        variances = self._numbers.variance[cells]
+        parts = self._centers[cells], self._numbers.mean[cells], variances, np.sqrt(variances), mean_distances[cells]
+        center, mean, variance, std, mean_distance = (_by_name(names, each) for each in parts)
+
+        places = {name: place for place, name in enumerate(self._outline.feature_names)}
+        cells = np.ix_(rows, [places[name] for name in features])
+        variances = self._scaled_variance[cells]
+        parts = self._scaled_center[cells], self._scaled_mean[cells], variances, np.sqrt(variances), self._wcss[cells]
+        scaled = [Scaled(*row) for row in zip(*(_by_name(features, each) for each in parts), strict=True)]
+        return [
+            Group(
+                size=self.sizes[row],
+                weight=float(self._weights[row]),
+                center=center[turn],
+                mean=mean[turn],
+                variance=variance[turn],
+                std=std[turn],
+                mean_distance=mean_distance[turn],
+                gaps={name: each[turn] for name, each in gaps.items()},
+                shares={name: each[turn] for name, each in shares.items()},
+                profile={name: each[turn] for name, each in profiles.items()},
+                scaled=scaled[turn],
+            )
+            for turn, row in enumerate(rows)
+        ]
+
+    @np.errstate(invalid="ignore")
+    def _scaled(self) -> tuple[Floats, Floats, Floats]:
+        """The centers, means and variances of the outline's features. A vector has only a variance."""
+        tallier, singles, state_weights = self._tallier, self._outline.single_features, _state_weights(self._tally)
+        center, mean, variance = np.full((3, len(self._weights), len(self._outline.feature_names)), np.nan)
+        at, count = [self._feature_at[place] for place in tallier.computed], len(tallier.computed)
+        mean[:, at], variance[:, at] = self._measured.mean[:, :count], self._measured.variance[:, :count]
+        for place, (column, values) in tallier.by_state.items():
+            present, own = np.flatnonzero(np.isfinite(values)), self._feature_at[place]
+            weights = state_weights[:, tallier.offsets[column] + present]
+            shares = weights / weights.sum(axis=1, keepdims=True)
+            mean[:, own] = (shares * values[present]).sum(axis=1)
+            variance[:, own] = (shares * (values[present] - mean[:, [own]]) ** 2).sum(axis=1)
+
+        factors, count = weight_factors(self._model)[singles], len(singles)
+        center[:, :count] = np.vstack([self._model.centers[:, singles], mean[-1, :count]]) * factors
+        mean[:, :count] *= factors
+        variance[:, :count] *= factors**2
+        for own, name in enumerate(self._outline.vector_features, count):
+            variance[:, own] = self._vectors[name].variance
+        return center, mean, variance
 
 
-def feature_names(model: Model) -> list[str]:
-    """Distinct, which the labels in another tool's model need not be."""
-    names: dict[str, None] = {}
-    for place, feature in enumerate(model.features, 1):
-        names[output_name(f"{feature.name} #{place}" if feature.name in names else feature.name, names)] = None
-    return list(names)
-
-
-def _scaled(tallier: Tallier, tally: ClusterTally, weights: Floats) -> list[Scaled]:
-    model, factors = tallier.model, weight_factors(tallier.model)
-    mean, variance = _feature_moments(tallier, tally)
-    centers, variance = np.vstack([model.centers, mean[-1]]) * factors, variance * factors**2
-    parts = (centers, mean * factors, variance, np.sqrt(variance), variance * weights[:, None])
-    names = feature_names(model)
-    return [Scaled(*row) for row in zip(*(_by_name(names, part) for part in parts), strict=True)]
-
-
-@np.errstate(invalid="ignore")
-def _feature_moments(tallier: Tallier, tally: ClusterTally) -> tuple[Floats, Floats]:
-    computed, state_weights = Spread.of(tally.features), _state_weights(tally)
-    mean, variance = np.empty((2, len(computed.mean), len(tallier.model.features)))
-    count = len(tallier.computed)
-    mean[:, tallier.computed], variance[:, tallier.computed] = computed.mean[:, :count], computed.variance[:, :count]
-    for place, (column, values) in tallier.by_state.items():
-        present = np.flatnonzero(np.isfinite(values))
-        weights = state_weights[:, tallier.offsets[column] + present]
-        shares = weights / weights.sum(axis=1, keepdims=True)
-        mean[:, place] = (shares * values[present]).sum(axis=1)
-        variance[:, place] = (shares * (values[present] - mean[:, [place]]) ** 2).sum(axis=1)
-    return mean, variance
+def _categories(column: Breakdown) -> list[str]:
+    return [state.label for state in column.states if state.kind == "category"]
 
 
 def _state_weights(tally: ClusterTally) -> Floats:

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...clustering import SILHOUETTE_ROWS, silhouettes
+from ...clustering import SILHOUETTE_ROWS, Space, silhouettes
 from ...engine import Engine, Floats, row_hashes
 from ...model import Model
 from ..records import Points
-from .space import feature_engine, filled_features
+from .space import feature_engine, filled_features, weight_factors
 from .tally import RESCUED_ROWS, Rescued, ranks
 
 SAMPLED_POINTS = 5000
@@ -17,6 +17,7 @@ MATRIX_CLUSTERS = 100
 """Past this many clusters, only each one's nearest neighbor is kept of the distances between centers."""
 
 _CENTERS_AT_ONCE = 256
+_SCREENED_AT_ONCE = 1024
 _BORDER = 0.25
 _SILHOUETTE_VALUES = 400_000
 _LEAST_ROWS_PER_CLUSTER = 4
@@ -30,6 +31,10 @@ class CenterDistances(NamedTuple):
 
 
 def center_distances(model: Model) -> CenterDistances:
+    plain = model.has_plain_measure and model.measure == "euclidean" and (weight_factors(model) == 1).all()
+    if plain and model.k > MATRIX_CLUSTERS:
+        nearest, totals = _nearest_others(model.centers, Space.plain(len(model.features), "euclidean"))
+        return CenterDistances(None, nearest, np.sqrt(totals))
     engine = feature_engine(model, model.centers)
     nearest, distance = np.empty(model.k, dtype=np.intp), np.empty(model.k)
     for start in range(0, model.k, _CENTERS_AT_ONCE):
@@ -39,6 +44,28 @@ def center_distances(model: Model) -> CenterDistances:
         nearest[own], distance[own] = distances.argmin(axis=1), distances.min(axis=1)
     matrix = engine.all_distances(model.centers) if model.k <= MATRIX_CLUSTERS else None
     return CenterDistances(matrix, nearest, distance)
+
+
+def _nearest_others(centers: Floats, space: Space) -> tuple[NDArray[np.intp], Floats]:
+    """Each center's nearest other one, and the squared distance.
+
+    The engine's quick search would find each center itself. So each half is searched for in the other, and then halved.
+    """
+    if len(centers) <= _CENTERS_AT_ONCE:
+        totals = space.finder(centers).all_totals(centers)
+        np.fill_diagonal(totals, np.inf)
+        return totals.argmin(axis=1), totals.min(axis=1)
+    halves = slice(0, len(centers) // 2), slice(len(centers) // 2, len(centers))
+    nearest, totals = np.empty((2, len(centers)), np.intp), np.empty((2, len(centers)))
+    for side, among in enumerate(halves):
+        finder, others = space.finder(centers[among]), halves[1 - side]
+        nearest[side, among], totals[side, among] = _nearest_others(centers[among], space)
+        for start in range(others.start, others.stop, _SCREENED_AT_ONCE):
+            cut = slice(start, min(start + _SCREENED_AT_ONCE, others.stop))
+            nearest[side, cut], totals[side, cut] = finder.nearest(centers[cut])
+        nearest[side] += among.start
+    totals[np.isnan(totals)] = np.inf
+    return np.where(totals[1] < totals[0], nearest[1], nearest[0]), totals.min(axis=0)
 
 
 def with_rescued(sample: Points, rescued: Rescued) -> Points:
@@ -77,16 +104,13 @@ def thinned(sample: Points, cluster_weights: Floats, size: int, seed: int) -> Po
 
 def cluster_silhouettes(model: Model, points: Points, cluster_weights: Floats, seed: int) -> tuple[Floats, int]:
     """Each cluster's mean silhouette, and the number of rows behind them. NaN where it has no meaning."""
+    if not model.has_plain_measure or np.count_nonzero(cluster_weights) < 2:
+        return np.full(model.k, np.nan), 0
     size = min(SILHOUETTE_ROWS, max(_SILHOUETTE_VALUES // len(model.features), SILHOUETTE_ROWS // 4))
-    filled = np.count_nonzero(cluster_weights)
-    if (
-        not model.has_plain_measure
-        or filled < 2
-        or (len(points.values) > size and filled * _LEAST_ROWS_PER_CLUSTER > size)
-    ):
+    if len(points.values) > size and np.count_nonzero(cluster_weights) * _LEAST_ROWS_PER_CLUSTER > size:
         return np.full(model.k, np.nan), 0
     rows = thinned(points, cluster_weights, size, seed)
-    features = filled_features(model, rows.values, model.centers[rows.positions])
+    features = filled_features(model, rows.values, rows.positions)
     values = silhouettes(features, rows.positions, rows.weights, model.measure)
     return _cluster_means(values, rows, model.k), len(values)
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...engine import Engine, Floats
+from ...engine import Engine, Floats, Positions
 from ...model import Model, NumberInput, positional_names, taming_of
 from ...model.expressions import Arithmetic, Constant, FillMissing, Reference
 from ...model.graph import gap_rule, logarithms
@@ -19,10 +20,13 @@ def weight_factors(model: Model) -> Floats:
     return np.array([feature.weight for feature in model.features]) ** (1 / power)
 
 
-def filled_features(model: Model, values: Floats, fill: Floats) -> Floats:
-    """Rows on the clustering scale. A feature left missing is taken from the same row of `fill`."""
-    features = Engine(model).features(values)
-    return np.where(np.isnan(features), fill, features) * weight_factors(model)
+def filled_features(model: Model, values: Floats, positions: Positions) -> Floats:
+    """Rows on the clustering scale. A feature left missing is taken from the row's center."""
+    features = Engine(Model(model.inputs, model.features, model.centers[:1])).features(values)
+    rows, places = np.nonzero(np.isnan(features))
+    features[rows, places] = model.centers[positions[rows], places]
+    features *= weight_factors(model)
+    return features
 
 
 def feature_engine(model: Model, centers: Floats) -> Engine:
@@ -32,12 +36,15 @@ def feature_engine(model: Model, centers: Floats) -> Engine:
     return Engine(Model(inputs, features, centers, model.measure, model.power))
 
 
-def observed(values: Floats, model: Model, markers: Mapping[str, Sequence[float]]) -> Floats:
-    """`values`, with a gap for each of the model's `missing_markers`."""
+def observed(
+    values: NDArray[np.floating], model: Model, markers: Mapping[str, Sequence[float]], places: Sequence[int]
+) -> Floats:
+    """The inputs at `places`, which are in order, with a gap for each of the model's `missing_markers`."""
+    values = np.asarray(values if len(places) == values.shape[1] else values[:, places], np.float64)
     if markers:
         values = values.copy()
-        for name, column in zip(model.input_names, values.T, strict=True):
-            column[np.isin(column, markers.get(name, ()))] = np.nan
+        for place, column in zip(places, values.T, strict=True):
+            column[np.isin(column, markers.get(model.input_names[place], ()))] = np.nan
     return values
 
 

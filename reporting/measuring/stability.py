@@ -19,17 +19,20 @@ from .space import filled_features, weight_factors
 _SPLITS = 2
 _ROWS = 1000
 _ROWS_PER_CLUSTER = 10
+_MOST_WORK = 2**27
+"""Rows × clusters × features. The refits take some twenty times as many steps of arithmetic."""
 
 
 def stabilities(
     model: Model, points: Points, cluster_weights: Floats, other_runs: Sequence[Floats], seed: int
 ) -> Floats:
-    """Each cluster's Jaccard overlap with its best match, averaged over the halves. NaN where it has no meaning."""
+    """Each cluster's Jaccard overlap with its best match, averaged over the halves. NaN where it is not measured."""
     size = max(_ROWS, _ROWS_PER_CLUSTER * model.k)
-    if not model.has_plain_measure or not 1 < model.k < len(points.values) or size > SAMPLED_POINTS:
+    too_costly = size > SAMPLED_POINTS or min(size, len(points.values)) * model.centers.size > _MOST_WORK
+    if too_costly or not model.has_plain_measure or not 1 < model.k < len(points.values):
         return np.full(model.k, np.nan)
     rows, factors = thinned(points, cluster_weights, size, seed), weight_factors(model)
-    features, centers = filled_features(model, rows.values, model.centers[rows.positions]), model.centers * factors
+    features, centers = filled_features(model, rows.values, rows.positions), model.centers * factors
     settings = Settings(model.k, distance="manhattan" if model.measure == "manhattan" else "euclidean")
     space, random = Space.plain(len(factors), settings.distance), np.random.default_rng(seed)
 

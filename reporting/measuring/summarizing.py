@@ -14,13 +14,23 @@ from ...engine import BAD_ROW, Engine, Floats
 from ...model import DataError, Model, TextInput
 from ...model.graph import missing_markers
 from .. import wording
-from ..descriptions import descriptions
+from ..descriptions import ColumnContrast, descriptions
 from ..options import DEFAULT_SPLITS
-from ..records import Cluster, Group, Match, Points, Trial, figures
+from ..records import Cluster, Match, Points, Trial, figures
 from ..summary import FORMAT_VERSION, Summary
 from .baselines import baselines, reaches
-from .groups import Spread, breakdowns, contrasts, groups
-from .separation import SAMPLED_POINTS, borderline_shares, center_distances, cluster_silhouettes, thinned, with_rescued
+from .cutting import kept
+from .groups import Measures, Spread
+from .outline import Outline
+from .separation import (
+    MATRIX_CLUSTERS,
+    SAMPLED_POINTS,
+    borderline_shares,
+    center_distances,
+    cluster_silhouettes,
+    thinned,
+    with_rescued,
+)
 from .space import observed
 from .stability import stabilities
 from .states import CategoryStates, Ranges
@@ -31,6 +41,10 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 4_000_000
+_MOST_SAMPLE_VALUES, _LEAST_SAMPLE_ROWS = 2**22, 4096
+_POINT_VALUES, _LEAST_POINTS = 2**21, 1000
+_RESCUED_VALUES, _MOST_RESCUED_CLUSTERS = 2**20, 500
+"""With more clusters, no figure comes from sampled rows."""
 _DECIDING_SHARE, _MOST_CODES = 0.7, 12
 
 
@@ -60,26 +74,34 @@ def summarize(
 
     Rows that the model refuses are counted and left out. `points` keeps sampled rows for the report.
     """
+    outline = Outline(model)
     sample, whole = _scored_sample(model, blocks, facts, seed)
-    tallier = _plan(model, sample, whole, splits, seed)
+    tallier = _plan(outline, sample, whole, splits, seed)
+    blocks = tallier.labeled(blocks)
     tally = blocks.reduce(tallier)
     distances = Spread.of(tally.weighted.distances)
     weights = distances.weight[:, 0]
     if not weights[-1]:
         raise DataError("the model can score no row of the table, so there is nothing to describe")
 
-    by_state = breakdowns(tallier, tally)
-    states = {name: each.states for name, each in by_state.items()}
-    *members, population = groups(tallier, tally, weights, by_state, blocks)
-    drawn = thinned(with_rescued(sample, tally.rescued), weights[:-1], SAMPLED_POINTS, seed)
+    measures = Measures(tallier, tally, weights)
+    states, by_column = {name: each.states for name, each in measures.by_state.items()}, measures.contrasts()
+    separation = dict(sorted(((name, each.separation) for name, each in by_column.items()), key=lambda each: -each[1]))
+    extent = kept(outline, weights[:-1], {name: len(each) for name, each in states.items()}, separation)
+    members, population = measures.groups(extent, blocks)
+    *squares, total = measures.sums_of_squares()
+
+    size = min(SAMPLED_POINTS, max(_POINT_VALUES // len(model.inputs), _LEAST_POINTS))
+    drawn = thinned(with_rescued(sample, tally.rescued), weights[:-1], size, seed)
     silhouette, silhouette_rows = cluster_silhouettes(model, drawn, weights[:-1], seed)
     apart = center_distances(model)
-    by_column = contrasts(tallier, tally, weights, by_state)
+    nearest = [model.ids[other] if model.k > 1 else None for other in apart.nearest]
     by_cluster = {
-        "description": descriptions(model.ids, members, population, states, by_column),
+        "description": descriptions(model.ids, measures.sizes, weights, nearest, by_column),
+        "wcss": squares,
         "average_distance": figures(distances.mean[:, 0]),
         "reach": figures(reaches(tally)),
-        "nearest": [model.ids[other] if model.k > 1 else None for other in apart.nearest],
+        "nearest": nearest,
         "nearest_distance": figures(apart.nearest_distance),
         "silhouette": figures(silhouette),
         "borderline": figures(borderline_shares(model, drawn, apart.matrix)),
@@ -91,26 +113,26 @@ def summarize(
             id=model.ids[place],
             name=model.names[place] if model.names else None,
             proportion=group.weight / population.weight,
-            wcss=_sum_of_squares(group),
-            average_squared_distance=_sum_of_squares(group) / group.weight if group.weight else None,
+            average_squared_distance=squares[place] / group.weight if group.weight else None,
             **{figure: values[place] for figure, values in by_cluster.items()},
         )
         for place, group in enumerate(members)
     ]
 
-    wcss, total = math.fsum(each.wcss for each in clusters), _sum_of_squares(population)
+    wcss = math.fsum(squares)
     average, variance = float(distances.mean[-1, 0]), float(distances.variance[-1, 0])
-    separation = dict(sorted(((name, each.separation) for name, each in by_column.items()), key=lambda each: -each[1]))
     center_rows = tally.sizes_with_weight.tolist() if facts else [0] * model.k
-    findings = wording.findings(clusters, population, center_rows, facts.settings.get("scale") if facts else None)
+    shifts = {name: each.shifts for name, each in by_column.items() if isinstance(each, ColumnContrast)}
+    scale = facts.settings.get("scale") if facts else None
+    findings = wording.findings(clusters, population, shifts, center_rows, scale)
     if facts and model.k > 1:
-        findings += wording.code_findings(_coded_columns(model, sample, separation))
+        findings += wording.code_findings(_coded_columns(outline, sample, separation))
     return Summary(
         format_version=FORMAT_VERSION,
         rows=population.size,
         weight=population.weight,
         bad_rows=tally.bad_rows,
-        columns=list(model.input_names),
+        columns=outline.columns,
         fingerprint=model.fingerprint,
         measure=model.measure,
         objective=population.weight * (variance + average**2 if model.measure == "euclidean" else average),
@@ -124,9 +146,13 @@ def summarize(
         separation=separation,
         center_distances=None if apart.matrix is None else [figures(row) for row in apart.matrix],
         states=states,
-        baselines=baselines(tally, by_state),
+        baselines=baselines(tally, measures.by_state),
         population=population,
         clusters=clusters,
+        vectors={name: span.stop - span.start for name, span in model.vectors.items()},
+        not_measured=_not_measured(model, clusters),
+        cut=measures.cut(extent),
+        centers=measures.centers(),
         points=drawn if points else None,
         **(_told_by_training(facts) if facts else _told_by_model(model)),
     )
@@ -136,39 +162,57 @@ def _scored_sample(model: Model, blocks: Dataset[Block], facts: TrainingFacts | 
     """Sampled rows that the model can score, and whether they are all there are."""
     size = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(model.inputs), 1))
     sample = facts.fit.sample if facts else Sampler(blocks, seed).draw(size)
-    positions = Engine(model).positions(sample.values)
-    scored = positions != BAD_ROW
-    if scored.all():
-        return Points(sample.values, positions, sample.weights), sample.whole
-    return Points(sample.values[scored], positions[scored], sample.weights[scored]), sample.whole
+    # A search for many clusters draws many rows. They are in hash order, so any stride of them is a sample too.
+    step = round(len(sample.values) / max(_MOST_SAMPLE_VALUES // len(model.inputs), _LEAST_SAMPLE_ROWS)) or 1
+    values, weights, whole = sample.values[::step], sample.weights[::step] * step, sample.whole and step == 1
+    positions = Engine(model).positions(values)
+    scored = slice(None) if (positions != BAD_ROW).all() else positions != BAD_ROW
+    return Points(values[scored], positions[scored], weights[scored]), whole
 
 
-def _plan(model: Model, sample: Points, whole: bool, splits: int, seed: int) -> Tallier:
-    values = observed(sample.values, model, missing_markers(model.steps))
-    step = len(values) // _SAMPLE_ROWS + 1  # The sample is in hash order, so any stride of it is a sample too.
+def _plan(outline: Outline, sample: Points, whole: bool, splits: int, seed: int) -> Tallier:
+    model, step = outline.model, len(sample.values) // _SAMPLE_ROWS + 1
+    values = observed(sample.values[::step], model, missing_markers(model.steps), outline.singles)
     columns = [
         CategoryStates.of(column)
-        if isinstance(column, TextInput)
-        else Ranges.of(values[::step, place], sample.weights[::step], splits, whole and step == 1)
-        for place, column in enumerate(model.inputs)
+        if isinstance(column := model.inputs[place], TextInput)
+        else Ranges.of(own, sample.weights[::step], splits, whole and step == 1)
+        for place, own in zip(outline.singles, values.T, strict=True)
     ]
-    scarce = (np.bincount(sample.positions, minlength=model.k) < RESCUED_ROWS) & (not whole)
-    return Tallier(model, columns, scarce, seed)
+    few = np.bincount(sample.positions, minlength=model.k)
+    # Fewer rows are rescued where so many clusters want them that they would fill the memory.
+    rows = next(
+        (n for n in range(RESCUED_ROWS, 1, -1) if n * np.count_nonzero(few < n) * len(model.inputs) <= _RESCUED_VALUES),
+        1,
+    )
+    return Tallier(outline, columns, (few < rows) & (not whole and model.k <= _MOST_RESCUED_CLUSTERS), rows, seed)
 
 
-def _coded_columns(model: Model, sample: Points, separation: Mapping[str, float]) -> list[str]:
+def _coded_columns(outline: Outline, sample: Points, separation: Mapping[str, float]) -> list[str]:
     """Number columns of a few whole values that decide the clusters. They may be codes, and not amounts."""
     found = []
-    for column, values in zip(model.inputs, sample.values.T, strict=True):
-        if not isinstance(column, TextInput) and separation[column.name] >= _DECIDING_SHARE and len(model.inputs) > 1:
+    for place in outline.numbers:
+        name, values = outline.model.input_names[place], sample.values[:, place]
+        if separation[name] >= _DECIDING_SHARE and len(outline.columns) > 1:
             distinct = np.unique(values[np.isfinite(values)])
             if 2 < len(distinct) <= min(_MOST_CODES, sample.weights.sum() / 5) and not (distinct % 1).any():
-                found.append(column.name)
+                found.append(name)
     return found
 
 
-def _sum_of_squares(group: Group) -> float:
-    return math.fsum(part or 0.0 for part in group.scaled.wcss.values())
+def _not_measured(model: Model, clusters: Sequence[Cluster]) -> dict[str, str]:
+    """With one cluster, these figures do not exist."""
+    if sum(bool(each.weight) for each in clusters) < 2:
+        return {}
+    if not model.has_plain_measure:
+        reason = "the model's measure is not Euclidean or Manhattan"
+    elif all(each.size <= 1 for each in clusters):
+        reason = "no cluster has more than one row"
+    else:
+        reason = "a quick sample is too small for so many clusters" + " and features" * (model.k <= 500)
+    lacking = (name for name in ("silhouette", "stability") if all(getattr(each, name) is None for each in clusters))
+    beyond = ("borderline", "center_distances") if model.k > MATRIX_CLUSTERS else ()
+    return dict.fromkeys(lacking, reason) | dict.fromkeys(beyond, f"there are over {MATRIX_CLUSTERS} clusters")
 
 
 def _other_runs(facts: TrainingFacts | None) -> list[Floats]:

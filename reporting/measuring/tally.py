@@ -3,31 +3,40 @@
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import starmap
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...clustering.datasets import Block
-from ...engine import BAD_ROW, LARGEST, Engine, Floats, lookup_table, row_hashes
+from ...clustering.datasets import Block, Dataset, fits_in_memory
+from ...engine import BAD_ROW, LARGEST, Assignment, Engine, Floats, lookup_table, row_hashes
 from ...engine.sums import Moments, Sums
-from ...model import DataError, Feature, Model, NumberInput, TextInput
+from ...model import DataError, Feature, Model, TextInput
 from ...model.expressions import Lookup
-from ...model.graph import columns_by_step, missing_markers, prepared_values
+from ...model.graph import missing_markers, prepared_values
+from .outline import Outline
 from .space import observed
 from .states import CategoryStates, Ranges
+from .vectors import VectorTallier, VectorTally
 
 RESCUED_ROWS = 20
 """The pass keeps up to this many rows of each cluster that the sample has fewer of."""
 
 _CHUNK_VALUES = 2**19
-_LEAST_CHUNK_ROWS = 2048
+_LEAST_CHUNK_ROWS, _MOST_CHUNK_VALUES = 2048, 2**22
+_COSTLY_LABEL = 2048
+"""Clusters × features. From here on, keeping a row's label for the second pass costs less than finding it again."""
 
 
-def number_places(model: Model) -> list[int]:
-    return [place for place, column in enumerate(model.inputs) if isinstance(column, NumberInput)]
+@dataclass(frozen=True)
+class _Labeled(Block):
+    assignment: Assignment = field(kw_only=True)
+
+    def cut(self, rows: slice) -> "_Labeled":
+        block, (positions, distances) = super().cut(rows), self.assignment
+        return _Labeled(block.values, block.weights, assignment=Assignment(positions[rows], distances[rows]))
 
 
 @dataclass(frozen=True)
@@ -37,19 +46,21 @@ class Rescued:
     values: Floats
     positions: NDArray[np.int32]
     hashes: NDArray[np.uint64]
+    most: int
 
     @staticmethod
-    def of(values: Floats, positions: NDArray[np.int32], hashes: NDArray[np.uint64]) -> "Rescued":
+    def of(values: Floats, positions: NDArray[np.int32], hashes: NDArray[np.uint64], most: int) -> "Rescued":
         rows = np.unique(hashes, return_index=True)[1]
         rows = rows[np.argsort(positions[rows], kind="stable")]
-        rows = rows[ranks(positions[rows]) < RESCUED_ROWS]
-        return Rescued(values[rows], positions[rows], hashes[rows])
+        rows = rows[ranks(positions[rows]) < most]
+        return Rescued(values[rows], positions[rows], hashes[rows], most)
 
     def __add__(self, other: "Rescued") -> "Rescued":
         return Rescued.of(
             np.concatenate([self.values, other.values]),
             np.concatenate([self.positions, other.positions]),
             np.concatenate([self.hashes, other.hashes]),
+            self.most,
         )
 
 
@@ -91,6 +102,7 @@ class ClusterTally:
     """Shape (clusters × the states of all columns,)."""
     state_weights: Sums | None
     rescued: Rescued
+    vectors: dict[str, VectorTally]
 
     def __add__(self, other: "ClusterTally") -> "ClusterTally":
         return ClusterTally(
@@ -104,70 +116,94 @@ class ClusterTally:
             self.state_rows + other.state_rows,
             self.state_weights and other.state_weights and self.state_weights + other.state_weights,
             self.rescued + other.rescued,
+            {name: each + other.vectors[name] for name, each in self.vectors.items()},
         )
 
 
 class Tallier:
-    """The job of the main pass. `scarce` marks the clusters to rescue rows of."""
+    """The job of the main pass. `columns` follow `outline.singles`.
+
+    It rescues up to `rescued_rows` of each cluster that `scarce` marks.
+    """
 
     def __init__(
-        self, model: Model, columns: list[Ranges | CategoryStates], scarce: NDArray[np.bool_], seed: int
+        self,
+        outline: Outline,
+        columns: list[Ranges | CategoryStates],
+        scarce: NDArray[np.bool_],
+        rescued_rows: int,
+        seed: int,
     ) -> None:
-        self.model, self.columns, self.scarce, self.seed = model, columns, scarce, seed
+        self.outline, self.model, self.columns = outline, (model := outline.model), columns
+        self._scarce, self._rescued_rows, self._seed = scarce, rescued_rows, seed
+        self.names = [model.input_names[place] for place in outline.singles]
         self.offsets: list[int] = np.cumsum([0, *(len(column.states) for column in columns)]).tolist()
         """Where each column's states start among those of all columns, and then their number."""
-        self.by_state = dict(_features_by_state(model, columns))
+        self.by_state = dict(_features_by_state(outline, columns))
         """One-hot features need no matrix: their figures follow from the weights of their column's states."""
-        self.computed = [place for place in range(len(model.features)) if place not in self.by_state]
-        self.own_features = _own_features(model)
-        mixed = [model.input_names[at] for at in number_places(model) if model.input_names[at] not in self.own_features]
+        self.computed = [place for place in outline.single_features if place not in self.by_state]
+        self.vectors = {name: VectorTallier(outline, name) for name in model.vectors}
+        mixed = [name for at in outline.numbers if (name := model.input_names[at]) not in outline.own_features]
         prepared = prepared_values(model.steps, [each.expression for each in model.features]) if mixed else {}
         self.unmixed = {name: prepared[name] for name in mixed if name in prepared}
         """Columns that only feed mixtures, such as components, are measured as they stand just before those."""
         self._markers = missing_markers(model.steps)
-        self._engine = self._feature_engine = Engine(model, threads=1)
-        if self.unmixed or (self.computed and self.by_state):
+        self._numbers = [at for at, column in enumerate(columns) if isinstance(column, Ranges)]
+        self.engine = self._feature_engine = Engine(model, threads=1)
+        if self.unmixed or 0 < len(self.computed) < len(model.features):
             features = [*(model.features[place] for place in self.computed), *starmap(Feature, self.unmixed.items())]
             self._feature_engine = Engine(Model(model.inputs, features, np.zeros((1, len(features)))), threads=1)
 
-    def __call__(self, block: Block) -> ClusterTally:
-        return reduce(operator.add, (self._tally(part.values, part.weights) for part in self._chunks(block)))
+    def labeled(self, blocks: Dataset[Block]) -> Dataset[Block]:
+        """The same rows, with their labels kept for both passes where that pays."""
+        if self._numbers and self.model.centers.size >= _COSTLY_LABEL and fits_in_memory(blocks, row_bytes=12):
+            return replace(blocks, parts=blocks.map(self._label))
+        return blocks
 
-    def deviations(self, centers: Floats, block: Block) -> Sums:
-        """The job of the second pass: how far each number is from its cluster's center, which the first one finds."""
-        return reduce(operator.add, (self._deviations(centers, part) for part in self._chunks(block)))
+    def __call__(self, block: Block) -> ClusterTally:
+        return reduce(operator.add, map(self._tally, self._chunks(block)))
+
+    def deviations(self, clusters: list[int], places: list[int], centers: Floats, block: Block) -> Sums:
+        """The job of the second pass: how far each number is from its cluster's center, which the first one finds.
+
+        It measures the inputs at `places` in `clusters`, and `centers` has those rows and columns.
+        """
+        turns = np.full(self.model.k + 1, BAD_ROW, np.int32)  # The last is for a bad row.
+        turns[clusters] = range(len(clusters))
+        return reduce(operator.add, (self._deviations(turns, places, centers, part) for part in self._chunks(block)))
+
+    def _label(self, block: Block) -> _Labeled:
+        if isinstance(block, _Labeled):
+            return block
+        return _Labeled(block.values, block.weights, assignment=self.engine.assign(block.values))
 
     def _chunks(self, block: Block) -> Iterator[Block]:
-        step = max(_CHUNK_VALUES // max(len(self.computed), len(self.columns)), _LEAST_CHUNK_ROWS, 32 * self.model.k)
+        step = max(_CHUNK_VALUES // max(len(self.computed), len(self.columns), 1), 32 * self.model.k)
+        step = max(min(step, _MOST_CHUNK_VALUES // len(self.model.inputs)), _LEAST_CHUNK_ROWS)
         return (block.cut(slice(start, start + step)) for start in range(0, len(block.values), step))
 
-    def _numbers(self, seen: Floats) -> Floats:
-        places = number_places(self.model)
-        return np.ascontiguousarray(seen if len(places) == len(self.columns) else seen[:, places])
-
-    def _deviations(self, centers: Floats, block: Block) -> Sums:
-        positions = self._engine.positions(block.values)
+    def _deviations(self, turns: NDArray[np.int32], places: list[int], centers: Floats, block: Block) -> Sums:
+        positions = block.assignment.positions if isinstance(block, _Labeled) else self.engine.positions(block.values)
+        positions, weights = turns.take(positions), block.weights
+        values = observed(block.values, self.model, self._markers, places)
         if not (good := positions != BAD_ROW).all():
-            positions = positions[good]
-            block = Block(block.values[good], None if block.weights is None else block.weights[good])
+            values, positions, weights = values[good], positions[good], None if weights is None else weights[good]
         apart = centers.take(positions, axis=0)
-        np.abs(
-            np.subtract(self._numbers(observed(block.values, self.model, self._markers)), apart, out=apart), out=apart
-        )
+        np.abs(np.subtract(values, apart, out=apart), out=apart)
         with size_errors():
-            return Sums.of(np.fmax(apart, 0.0, out=apart), positions, self.model.k, block.weights)  # A gap adds 0.
+            return Sums.of(np.fmax(apart, 0.0, out=apart), positions, len(centers), weights)  # A gap adds 0.
 
-    def _tally(self, values: Floats, weights: Floats | None) -> ClusterTally:
-        k = self.model.k
-        positions, distances = self._engine.assign(values)
+    def _tally(self, block: Block) -> ClusterTally:
+        k, values, weights = self.model.k, block.values, block.weights
+        positions, distances = self._label(block).assignment
         features = self._feature_engine.features(values) if self.computed or self.unmixed else values[:, :0]
         good = positions != BAD_ROW
         if not good.all():
             values, features, positions, distances = values[good], features[good], positions[good], distances[good]
             weights = None if weights is None else weights[good]
 
-        seen = observed(values, self.model, self._markers)
-        numbers = self._numbers(seen)
+        seen = observed(values, self.model, self._markers, self.outline.singles)
+        numbers = np.ascontiguousarray(seen if len(self._numbers) == len(self.columns) else seen[:, self._numbers])
         sizes, farthest = np.bincount(positions, minlength=k), np.zeros(k)
         np.maximum.at(farthest, positions, distances)
         with size_errors():
@@ -182,6 +218,7 @@ class Tallier:
                 farthest,
                 *self._count_states(seen, positions, weights),
                 self._rescue(values, positions),
+                {name: each(values, positions, weights) for name, each in self.vectors.items()},
             )
 
     def _count_states(
@@ -199,27 +236,19 @@ class Tallier:
         return rows, Sums.of(np.tile(weights, len(cells))[:, None], cells.ravel().astype(np.int32), size)
 
     def _rescue(self, values: Floats, positions: NDArray[np.int32]) -> Rescued:
-        rows = np.flatnonzero(self.scarce.take(positions))
-        return Rescued.of(values[rows], positions[rows], row_hashes(values[rows], self.seed))
-
-
-def _own_features(model: Model) -> dict[str, list[int]]:
-    """By column, the places of the features that come from it alone."""
-    behind, found = columns_by_step(model.steps, past_lengths=True), dict[str, list[int]]()
-    for place, feature in enumerate(model.features):
-        if len(columns := behind[feature.expression]) == 1:
-            found.setdefault(min(columns), []).append(place)
-    return found
+        rows = np.flatnonzero(self._scarce.take(positions))
+        return Rescued.of(values[rows], positions[rows], row_hashes(values[rows], self._seed), self._rescued_rows)
 
 
 def _features_by_state(
-    model: Model, columns: list[Ranges | CategoryStates]
+    outline: Outline, columns: list[Ranges | CategoryStates]
 ) -> Iterator[tuple[int, tuple[int, Floats]]]:
     """For each feature that a text column's state decides: its place, the column's place, and its value by state."""
-    places = {name: place for place, name in enumerate(model.input_names)}
+    model = outline.model
+    places = {model.input_names[place]: turn for turn, place in enumerate(outline.singles)}
     for place, feature in enumerate(model.features):
         if isinstance(step := feature.expression, Lookup):
-            text, column = model.inputs[places[step.column]], columns[places[step.column]]
+            text, column = model.inputs[outline.singles[places[step.column]]], columns[places[step.column]]
             assert isinstance(text, TextInput) and isinstance(column, CategoryStates)
             by_code, by_state = lookup_table(text, step), np.zeros(len(column.states))
             by_state[column.by_code] = by_code

@@ -14,9 +14,11 @@ import msgspec
 from ...model import DataError, MissingDependencyError, Model, option
 from ..cells import is_weighted
 from ..figure_texts import told_apart
+from ..measuring import MOST_CLUSTERS, centers_in_units
 from ..readable import input_kind, measure_text
 from ..summary import SUMMARY_FILE, Summary
 from ..templating import TEMPLATES, template
+from .directory import LEAST_BYTES, with_directory
 from .handoff import accepted_texts, handoff
 from .scatter import Scatter, drawn_columns, scatter_data
 from .view import View
@@ -67,6 +69,8 @@ def _fitted(
     summary: Summary, model: Model, choices: Iterable[tuple[View, Scatter]], title: str, converted_from: str | None
 ) -> str:
     """The page for the first choice that leaves room for any names, so that renaming never changes what is shown."""
+    has_directory = model.k > MOST_CLUSTERS
+    room = MAX_BYTES - LEAST_BYTES * has_directory
     named = _renderer(summary, model, title, converted_from)
     nameless = named
     if model.names is not None:
@@ -75,9 +79,14 @@ def _fitted(
         nameless = _renderer(bare, replace(model, names=None), title, converted_from)
     for view, scatter in choices:
         page = nameless(view, scatter)
-        if len(page.encode(errors="replace")) + _NAME_BYTES * len(view.clusters) <= MAX_BYTES or not view.halved():
-            return page if nameless is named else named(view, scatter)
+        if _size(page) + _NAME_BYTES * len(view.clusters) <= room or not view.halved():
+            page = page if nameless is named else named(view, scatter)
+            return with_directory(page, summary, MAX_BYTES - _size(page)) if has_directory else page
     raise AssertionError("the last view cannot be halved")
+
+
+def _size(page: str) -> int:
+    return len(page.encode(errors="replace"))
 
 
 def _renderer(summary: Summary, model: Model, title: str, converted_from: str | None) -> Callable[[View, Scatter], str]:
@@ -89,8 +98,9 @@ def _renderer(summary: Summary, model: Model, title: str, converted_from: str | 
         "weighted": is_weighted(summary.clusters),
         "titles": told_apart([*summary.columns, *summary.population.scaled.center, *summary.left_out], 120),
         "accepted": accepted_texts(model),
-        "kinds": {column.name: input_kind(column) for column in model.inputs},
-        "handoff": handoff(model, summary, converted_from),
+        "kinds": {column.name: input_kind(column) for column in model.inputs}
+        | {name: f"vector of {length:,} numbers" for name, length in summary.vectors.items()},
+        "handoff": handoff(model, _with_typical_row(summary, model), converted_from),
         "scripts": scripts,
         "script_hashes": [base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in scripts],
     }
@@ -102,6 +112,18 @@ def _renderer(summary: Summary, model: Model, title: str, converted_from: str | 
         return template("report.html").render(fixed, view=view, scatter=msgspec.to_builtins(scatter))
 
     return render
+
+
+def _with_typical_row(summary: Summary, model: Model) -> Summary:
+    """With only the largest cluster, and a value of every input for it, which is what the handoff's example needs."""
+    place = max(range(model.k), key=lambda place: summary.clusters[place].weight)
+    largest, everyone = summary.clusters[place], summary.population
+    elements = [name for span in model.vectors.values() for name in model.input_names[span]]
+    in_units = centers_in_units(model) if elements else {}
+    # Any numbers serve where the preparation cannot be undone, but not all zeros, which have no direction.
+    vectors = {name: float(in_units[name][place]) if name in in_units else 0.1 for name in elements}
+    center, shares = everyone.center | largest.center | vectors, everyone.shares | largest.shares
+    return replace(summary, clusters=[replace(largest, center=center, shares=shares)])
 
 
 @cache

@@ -10,7 +10,7 @@ from ...model import Model, TextInput
 from ...model.graph import columns_behind, missing_markers
 from ..cells import commonest_state, state_labels
 from ..figure_texts import percent, told_apart
-from ..measuring import CategoryStates, filled_features, observed, thinned, weight_factors
+from ..measuring import SAMPLED_POINTS, CategoryStates, filled_features, observed, thinned, weight_factors
 from ..records import Points, figures
 from ..summary import Summary
 from ..wording import number_shift
@@ -55,9 +55,11 @@ def drawn_columns(model: Model, view: View) -> list[str]:
 
 
 def scatter_data(summary: Summary, model: Model, view: View) -> Scatter:
-    columns = drawn_columns(model, view)
+    drawn = set(columns := drawn_columns(model, view))
     points = _points(summary, model, max(_MOST_VALUES // max(len(columns), 1), _LEAST_POINTS))
-    values = dict(zip(model.input_names, observed(points.values, model, missing_markers(model.steps)).T, strict=True))
+    places = [place for place, name in enumerate(model.input_names) if name in drawn]
+    seen = observed(points.values, model, missing_markers(model.steps), places)
+    values = {model.input_names[place]: each for place, each in zip(places, seen.T, strict=True)}
     inputs = dict(zip(model.input_names, model.inputs, strict=True))
     axes, titles = [], told_apart(columns, 48)
     for name in columns:
@@ -80,11 +82,12 @@ def _opening_pair(summary: Summary, columns: list[str], axes: list[Axis]) -> lis
         return [*numbers, *(place for place in range(len(columns)) if place not in numbers), 0, 0][:2]
     varied = [place for place in numbers if not axes[place].jitter]
     numbers = varied if len(varied) >= 2 else numbers  # A column of few values draws only stripes.
+    clusters = [each for each in summary.clusters if each.mean]
     shifts = [
-        [number_shift(each.mean[columns[place]], summary.population, columns[place]) for each in summary.clusters]
+        [number_shift(each.mean[columns[place]], summary.population, columns[place]) for each in clusters]
         for place in numbers
     ]
-    first, *others = np.array(shifts) * np.sqrt([each.proportion for each in summary.clusters])
+    first, *others = np.array(shifts) * np.sqrt([each.proportion for each in clusters])
     added = [np.linalg.norm(each - first * (each @ first) / (first @ first or 1.0)) for each in others]
     return [numbers[0], numbers[1 + int(np.argmax(np.round(added, 2)))]]
 
@@ -92,7 +95,10 @@ def _opening_pair(summary: Summary, columns: list[str], axes: list[Axis]) -> lis
 def _points(summary: Summary, model: Model, most: int) -> Points:
     if summary.points is None:
         return Points(np.empty((0, len(model.inputs))), np.empty(0, dtype=np.int32), np.empty(0))
-    return thinned(summary.points, np.array([each.weight for each in summary.clusters]), most, seed=0)
+    points = thinned(summary.points, np.array([each.weight for each in summary.clusters]), most, seed=0)
+    # That keeps a row of every cluster, which is too many if there are thousands.
+    step = len(points.values) // min(most, SAMPLED_POINTS) + 1 if len(points.values) > min(most, SAMPLED_POINTS) else 1
+    return Points(points.values[::step], points.positions[::step], points.weights[::step])
 
 
 def _number_axis(title: str, values: Floats, centers: Floats, spread: float | None) -> Axis:
@@ -130,7 +136,7 @@ def _component_axes(summary: Summary, model: Model, view: View, points: Points) 
     """The two directions of most variance among the points, or among the centers if there are no points."""
     centers = model.centers * weight_factors(model)
     if len(points.values):
-        rows, weights = filled_features(model, points.values, model.centers[points.positions]), points.weights
+        rows, weights = filled_features(model, points.values, points.positions), points.weights
     else:
         rows, weights = centers, np.array([each.weight for each in summary.clusters])
     mean = np.average(rows, axis=0, weights=weights)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from ...model import Model
-from ...model.graph import columns_by_step
-from ..cells import within_scaled
-from ..measuring import feature_names
+from ..cells import scaled_total
+from ..measuring import Outline, largest_clusters
 from ..records import Cluster
 from ..summary import Summary
 
-MOST_CLUSTERS = 100
 MOST_COLUMNS = 1000
 TELLING_COLUMNS = 50
 """What is shown of a table with more than `MOST_COLUMNS`."""
@@ -35,26 +35,26 @@ class View:
     clusters: list[Shown]
     """The largest, in the model's order."""
     columns: list[str]
-    """Most telling first, like the features."""
+    """Most telling first, like the features. Vectors are not among them."""
     features: list[str]
     sources: list[tuple[str, list[str]]]
     """Each column with its features, largest WCSS first. A feature that mixes columns stands for itself."""
 
     @staticmethod
     def of(summary: Summary, model: Model) -> "View":
-        largest = sorted(range(model.k), key=lambda place: -summary.clusters[place].weight)[:MOST_CLUSTERS]
+        largest = largest_clusters(np.array([each.weight for each in summary.clusters]))
         clusters = [
             Shown(summary.clusters[place], place, _COLORS[turn % len(_COLORS)], _SHAPES[turn % len(_SHAPES)])
-            for turn, place in enumerate(sorted(largest))
+            for turn, place in enumerate(largest)
         ]
         room = TELLING_COLUMNS if len(summary.columns) > MOST_COLUMNS else _MOST_CELLS // len(clusters)
-        between = {
-            name: (total or 0.0) - within_scaled(summary.clusters, [name])
-            for name, total in summary.population.scaled.wcss.items()
-        }
-        features = sorted(between, key=lambda name: -between[name])
-        sources = sorted(_features_by_column(model).items(), key=lambda each: -within_scaled(summary.clusters, each[1]))
-        return View(clusters, list(summary.separation)[:room], features[:room], sources[:room])
+        first = clusters[0].cluster
+        within = {name: scaled_total(summary, [name]) for name in first.scaled.wcss}
+        features = sorted(within, key=lambda name: within[name] - (summary.population.scaled.wcss[name] or 0.0))
+        sources = [(name, own) for name, own in Outline(model).sources.items() if own[0] in within]
+        sources.sort(key=lambda each: -scaled_total(summary, each[1]))
+        columns = [name for name in summary.separation if name in first.profile]
+        return View(clusters, columns[:room], features[:room], sources[:room])
 
     def halved(self) -> "View | None":
         room = max(len(self.columns), len(self.features)) // 2
@@ -66,12 +66,3 @@ class View:
         while view:
             yield view
             view = view.halved()
-
-
-def _features_by_column(model: Model) -> dict[str, list[str]]:
-    behind = columns_by_step(model.steps, past_lengths=True)
-    found: dict[str, list[str]] = {}
-    for name, feature in zip(feature_names(model), model.features, strict=True):
-        columns = behind[feature.expression]
-        found.setdefault(min(columns) if len(columns) == 1 else name, []).append(name)
-    return found

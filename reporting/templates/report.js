@@ -35,7 +35,7 @@
   // Scatter
 
   const plot = document.getElementById("scatter-plot");
-  const pickers = all(".picker select");
+  const pickers = all("#scatter .picker select");
   const switches = all("#cluster-switches input");
   const compress = document.getElementById("compress");
   const clusters = switches.filter((each) => each.value >= 0).map((each) => each.dataset);
@@ -227,6 +227,46 @@
     if (event.currentTarget.layout?.dragmode !== "pan") event.stopPropagation();
   }
 
+  // All Clusters. There may be tens of thousands, so only some lines are in the document at a time.
+
+  const directory = JSON.parse(document.getElementById("lines").textContent);
+  const LINES_AT_ONCE = 200;
+  const distanceOf = (line) => Number(line[2].replaceAll(",", "")) || 0;
+  const ORDERS = {
+    largest: () => 0,
+    smallest: (a, b) => a[1] - b[1],
+    tightest: (a, b) => distanceOf(a) - distanceOf(b),
+    loosest: (a, b) => distanceOf(b) - distanceOf(a),
+  };
+  const ofDirectory = (name) => document.getElementById(`directory-${name}`);
+  const element = (tag, textContent, className = "") => Object.assign(document.createElement(tag), { textContent, className });
+  let mostLines = LINES_AT_ONCE;
+
+  function drawDirectory() {
+    const sought = ofDirectory("search").value.trim().toLowerCase();
+    const isNamed = ([label]) => `${label.toLowerCase()} `.startsWith(`${sought} `);
+    const found = directory
+      .filter(([label, , , , description, examples]) => `${label}\n${description}\n${examples}`.toLowerCase().includes(sought))
+      .sort((a, b) => (sought && isNamed(b) - isNamed(a)) || ORDERS[ofDirectory("order").value](a, b));
+    const lines = found.slice(0, mostLines).map(([label, rows, distance, nearest, description, examples]) => {
+      const [line, words] = [element("tr", ""), element("td", examples || description, "prose")];
+      if (examples) words.append(element("small", description));
+      line.append(element("th", label), ...[rows.toLocaleString("en"), distance, nearest].map((text) => element("td", text)), words);
+      return line;
+    });
+    ofDirectory("lines").replaceChildren(...lines);
+    ofDirectory("status").textContent = `Showing ${lines.length.toLocaleString("en")} of ${found.length.toLocaleString("en")}.`;
+    ofDirectory("cut").hidden = directory.length === k;
+    ofDirectory("cut").textContent =
+      `The page has room for the ${directory.length.toLocaleString("en")} largest. A training folder's summary.json has them all.`;
+    ofDirectory("more").hidden = lines.length === found.length;
+  }
+
+  function showLines(most) {
+    mostLines = most;
+    drawDirectory();
+  }
+
   // Training Runs
 
   function drawCurves() {
@@ -304,7 +344,7 @@
 
   const tabs = all("[role=tab]");
   const panelOf = (tab) => document.getElementById(tab.getAttribute("aria-controls"));
-  const charts = { scatter: drawScatter, runs: drawCurves };
+  const charts = { scatter: drawScatter, runs: drawCurves, ...(ofDirectory("lines") && { directory: drawDirectory }) };
   let openTab = tabs[0];
 
   // A head can stick to the top of the window only if its table is in no scrolling box.
@@ -389,6 +429,8 @@
   document.querySelector("main").addEventListener("change", choose);
   document.getElementById("show-all").addEventListener("click", () => switchAll(true));
   document.getElementById("show-none").addEventListener("click", () => switchAll(false));
+  ofDirectory("search")?.addEventListener("input", () => showLines(LINES_AT_ONCE));
+  ofDirectory("more")?.addEventListener("click", () => showLines(mostLines + LINES_AT_ONCE));
   for (const button of all(".copy")) button.addEventListener("click", copy);
   for (const each of all(".plot")) each.addEventListener("touchstart", leaveSwipeToPage, { capture: true, passive: true });
   for (const picker of pickers) picker.append(...scatter.columns.map((column, place) => new Option(column.title, place)));
