@@ -3,14 +3,11 @@
 import bisect
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .figure_texts import NO_VALUE, number, percent, told_apart
-from .records import Cluster, Group, State
+from .records import Cluster, Cut, Group, State
 from .wording import number_shift, share_shift
-
-if TYPE_CHECKING:
-    from .summary import Summary
 
 _SHADE_STEPS = (0.25, 0.5, 1.0, 2.0)
 _RAMP_STEPS = 5
@@ -139,12 +136,10 @@ def within_scaled(clusters: Sequence[Group], features: Sequence[str]) -> float:
     return math.fsum(each.scaled.wcss[feature] or 0.0 for each in clusters for feature in features)
 
 
-def total(summary: "Summary", column: str) -> float:
+def total(clusters: Sequence[Group], cut: Cut | None, column: str) -> float:
     """`within` for all clusters, also those whose own figures were cut."""
-    return summary.cut.wcss[column] if summary.cut else within(summary.clusters, column)
+    return cut.wcss[column] if cut else within(clusters, column)
 
 
-def scaled_total(summary: "Summary", features: Sequence[str]) -> float:
-    if summary.cut:
-        return math.fsum(summary.cut.scaled_wcss[feature] for feature in features)
-    return within_scaled(summary.clusters, features)
+def scaled_total(clusters: Sequence[Group], cut: Cut | None, features: Sequence[str]) -> float:
+    return math.fsum(cut.scaled_wcss[each] for each in features) if cut else within_scaled(clusters, features)

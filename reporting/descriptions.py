@@ -102,7 +102,8 @@ class VectorContrast(Contrast):
         if not std:
             return f"one value of {name}"
         kind = "tight" if std * _UNLIKE < self._usual else "loose" if std > self._usual * _UNLIKE else "typical"
-        return f"{kind} in {name}: spread {number(std, self._usual)}, median {number(self._usual, self._usual)}"
+        own, usual = (number(each, self._usual) for each in (std, self._usual))
+        return f"{kind} in {name}: spread {own}, against a median of {usual}"
 
 
 def descriptions(
@@ -110,6 +111,7 @@ def descriptions(
     sizes: Sequence[int],
     weights: Floats,
     nearest: Sequence[ClusterId | None],
+    nearest_distances: Floats,
     contrasts: Mapping[str, Contrast],
 ) -> list[str]:
     """No two are the same. `sizes` ends with the population's."""
@@ -128,7 +130,7 @@ def descriptions(
         traits = "; ".join(each.trait(place) for each in shown)
         # In many dimensions, even well-parted clusters lie near the overall mean, beside the spread of all rows.
         if isinstance(shown[0], VectorContrast):
-            return f"{traits}; nearest to cluster {nearest[place]}"
+            return f"{traits}; {number(nearest_distances.item(place))} from cluster {nearest[place]}, the nearest"
         return traits if clear else f"close to the overall average: {traits}"
 
     texts = [described(place, False) for place in range(len(ids))]

@@ -76,7 +76,8 @@ class Summary(Keyed):
     """Only the report shows these. They are never written to summary.json."""
 
     def to_json(self) -> str:
-        return summary_json(msgspec.to_builtins({key: getattr(self, key) for key in self})).decode()
+        fields = {key: getattr(self, key) for key in self}
+        return summary_json(fields | {"clusters": list(map(vars, self.clusters)), "cut": self["cut"]}).decode()
 
     @staticmethod
     def from_json(content: bytes | str) -> Summary:
@@ -139,8 +140,4 @@ def summary_json(fields: dict[str, Any]) -> bytes:
 
 
 def _without_empty(cluster: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: value
-        for key, value in cluster.items()
-        if key != "scaled" and (value or not isinstance(value, dict | list))
-    }
+    return {key: value for key, value in cluster.items() if key != "scaled" and value not in ({}, [])}

@@ -70,6 +70,8 @@ def _nearest_others(centers: Floats, space: Space) -> tuple[NDArray[np.intp], Fl
 
 def with_rescued(sample: Points, rescued: Rescued) -> Points:
     """`sample`, with the rescued rows in place of the few that it had of their clusters."""
+    if not len(rescued.values):
+        return sample
     kept = ~np.isin(sample.positions, rescued.positions)
     return Points(
         np.concatenate([sample.values[kept], rescued.values]),
@@ -97,7 +99,9 @@ def thinned(sample: Points, cluster_weights: Floats, size: int, seed: int) -> Po
 
     positions = sample.positions[rows]
     weights = np.maximum(sample.weights[rows], thresholds[positions])
-    weights *= (cluster_weights / np.maximum(np.bincount(positions, weights, k), np.finfo(float).tiny))[positions]
+    weights *= (
+        cluster_weights[positions] / np.maximum(np.bincount(positions, weights, k), np.finfo(float).tiny)[positions]
+    )
     heavy = weights > 0
     return Points(sample.values[rows[heavy]], positions[heavy], weights[heavy])
 

@@ -97,7 +97,7 @@ def summarize(
     apart = center_distances(model)
     nearest = [model.ids[other] if model.k > 1 else None for other in apart.nearest]
     by_cluster = {
-        "description": descriptions(model.ids, measures.sizes, weights, nearest, by_column),
+        "description": descriptions(model.ids, measures.sizes, weights, nearest, apart.nearest_distance, by_column),
         "wcss": squares,
         "average_distance": figures(distances.mean[:, 0]),
         "reach": figures(reaches(tally)),

@@ -17,6 +17,7 @@ from ..wording import number_shift
 from .view import View
 
 _MOST_VALUES = 100_000
+_MOST_PROJECTED_VALUES = 1_600_000
 _LEAST_POINTS = 250
 _GRID_STEPS = 30
 _SEARCH_WIDTH = 32
@@ -56,7 +57,8 @@ def drawn_columns(model: Model, view: View) -> list[str]:
 
 def scatter_data(summary: Summary, model: Model, view: View) -> Scatter:
     drawn = set(columns := drawn_columns(model, view))
-    points = _points(summary, model, max(_MOST_VALUES // max(len(columns), 1), _LEAST_POINTS))
+    most = min(_MOST_VALUES // max(len(columns), 1), _MOST_PROJECTED_VALUES // len(model.features))
+    points = _points(summary, model, max(most, _LEAST_POINTS))
     places = [place for place, name in enumerate(model.input_names) if name in drawn]
     seen = observed(points.values, model, missing_markers(model.steps), places)
     values = {model.input_names[place]: each for place, each in zip(places, seen.T, strict=True)}
@@ -139,21 +141,22 @@ def _component_axes(summary: Summary, model: Model, view: View, points: Points) 
         rows, weights = filled_features(model, points.values, points.positions), points.weights
     else:
         rows, weights = centers, np.array([each.weight for each in summary.clusters])
-    mean = np.average(rows, axis=0, weights=weights)
-    spread = (rows - mean) * np.sqrt(weights / weights.sum())[:, None]
+    mean = weights @ rows / weights.sum()
+    rows = rows - mean
+    spread = rows * np.sqrt(weights / weights.sum())[:, None]
     axes = []
     for order, direction in enumerate(_directions(spread), 1):
         std, title = float(np.linalg.norm(spread @ direction)), f"Component {order}"
         if len(points.values) and std:
             title += f" ({percent((std / float(np.linalg.norm(spread))) ** 2, 0)} of variance)"
         shown = (centers[[each.position for each in view.clusters]] - mean) @ direction
-        axes.append(_number_axis(title, (rows[: len(points.values)] - mean) @ direction, shown, std))
+        axes.append(_number_axis(title, rows[: len(points.values)] @ direction, shown, std))
     return axes
 
 
 def _directions(spread: Floats) -> Floats:
     """The first two right singular vectors, by subspace iteration, which is linear in the width. Zero if absent."""
-    spread = spread / (np.abs(spread).max() or 1.0)
+    spread = spread / (max(spread.max(), -spread.min()) or 1.0)
     basis = np.random.default_rng(0).standard_normal((spread.shape[1], _SEARCH_WIDTH))
     for _ in range(_SEARCH_ROUNDS):
         basis = np.linalg.qr(spread.T @ (spread @ basis)).Q

@@ -49,10 +49,10 @@ class View:
         ]
         room = TELLING_COLUMNS if len(summary.columns) > MOST_COLUMNS else _MOST_CELLS // len(clusters)
         first = clusters[0].cluster
-        within = {name: scaled_total(summary, [name]) for name in first.scaled.wcss}
+        within = {name: scaled_total(summary.clusters, summary.cut, [name]) for name in first.scaled.wcss}
         features = sorted(within, key=lambda name: within[name] - (summary.population.scaled.wcss[name] or 0.0))
         sources = [(name, own) for name, own in Outline(model).sources.items() if own[0] in within]
-        sources.sort(key=lambda each: -scaled_total(summary, each[1]))
+        sources.sort(key=lambda each: -scaled_total(summary.clusters, summary.cut, each[1]))
         columns = [name for name in summary.separation if name in first.profile]
         return View(clusters, columns[:room], features[:room], sources[:room])
 
