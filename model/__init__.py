@@ -45,9 +45,13 @@ if TYPE_CHECKING:
         TextInput as TextInput,
         TextRules as TextRules,
         boolean_aliases,
+        column_of,
+        column_spans,
+        element_name,
         positional_names,
         vector_inputs,
         vector_spans,
+        with_vectors,
     )
     from .metadata import METADATA_KEY, decode_versioned, dump_metadata, with_metadata
     from .model import Compare, Feature as Feature, Layout, Measure, Model as Model, model_of

@@ -6,7 +6,7 @@ format with no words for a rule carries it in those expressions, so inputs are e
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -179,9 +179,13 @@ def positional_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(count))
 
 
+def element_name(column: str, position: int) -> str:
+    return f"{column}[{position}]"
+
+
 def vector_inputs(column: str, length: int, rules: NumberRules | None = None) -> tuple[NumberInput, ...]:
     """The elements of a vector column, which stand together and in this order among a model's inputs."""
-    return tuple(NumberInput(f"{column}[{position}]", rules or NumberRules(), column) for position in range(length))
+    return tuple(NumberInput(element_name(column, at), rules or NumberRules(), column) for at in range(length))
 
 
 def vector_spans(inputs: Sequence[Input]) -> dict[str, slice]:
@@ -191,3 +195,24 @@ def vector_spans(inputs: Sequence[Input]) -> dict[str, slice]:
         if isinstance(each, NumberInput) and each.vector is not None:
             spans[each.vector] = slice(spans.get(each.vector, slice(position, position)).start, position + 1)
     return spans
+
+
+def column_of(each: Input) -> str:
+    """The table's column that an input comes from: its vector, or itself."""
+    return each.vector if isinstance(each, NumberInput) and each.vector is not None else each.name
+
+
+def column_spans(inputs: Sequence[Input]) -> dict[str, slice]:
+    """For each column, single or vector, where it is among `inputs`."""
+    return {column_of(each): slice(at, at + 1) for at, each in enumerate(inputs)} | vector_spans(inputs)
+
+
+def with_vectors(inputs: Sequence[Input], lengths: Mapping[str, int]) -> list[Input]:
+    """`inputs`, with the elements of these vector columns marked as such wherever they are all there and in order."""
+    marked, places = list(inputs), {each.name: at for at, each in enumerate(inputs)}
+    for column, length in lengths.items():
+        start = places.get(element_name(column, 0), len(inputs))
+        found = tuple(each for each in inputs[start : start + length] if isinstance(each, NumberInput))
+        if column not in places and len(found) == length and found == vector_inputs(column, length):
+            marked[start : start + length] = [replace(each, vector=column) for each in found]
+    return marked

@@ -3,17 +3,17 @@
 It holds only what cannot change a row's cluster. Readers rebuild the rest from what a runtime executes.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import msgspec
 
 from .errors import InvalidModelError, UnsupportedModelError
-from .inputs import Input, TextInput
+from .inputs import Input, TextInput, with_vectors
 from .model import Layout, Model
 from .training import TrainingRecord
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "kferry"
 Decoded = TypeVar("Decoded")
 
@@ -33,6 +33,12 @@ class _Metadata(_Versioned):
     training: TrainingRecord | None
 
 
+@dataclass(frozen=True)
+class _MetadataWithVectors(_Metadata):
+    vectors: dict[str, int] = field(default_factory=dict)
+    """The length of each vector column. PMML has only a field for each element."""
+
+
 def dump_metadata(model: Model) -> str:
     texts = [column for column in model.inputs if isinstance(column, TextInput)]
     metadata = _Metadata(
@@ -44,11 +50,15 @@ def dump_metadata(model: Model) -> str:
         aliases={column.name: column.aliases for column in texts if column.aliases},
         training=model.training,
     )
+    if lengths := {name: span.stop - span.start for name, span in model.vectors.items()}:
+        metadata = _MetadataWithVectors(**vars(metadata), vectors=lengths)
     return msgspec.json.encode(metadata).decode()
 
 
 def _least_version(model: Model) -> int:
-    """1 where that can describe the model, so that older releases still read it. They would lose its limits."""
+    """The oldest that can describe the model, so that older releases still read it if they can."""
+    if model.vectors:
+        return 3
     record = model.training
     return 2 if record and (record.limits or record.settings.get("ordinal")) else 1
 
@@ -67,7 +77,9 @@ def decode_versioned(content: bytes | str, shape: type[Decoded], newest: int, wh
 
 def with_metadata(model: Model, text: str) -> Model:
     """`model` with the labels and training record in `text`, unless the file was edited and they are stale."""
-    metadata = decode_versioned(text, _Metadata, FORMAT_VERSION, "the kferry metadata")
+    metadata = decode_versioned(text, _MetadataWithVectors, FORMAT_VERSION, "the kferry metadata")
+    if metadata.vectors and not model.vectors:  # They rest on the inputs' names alone, so an edit leaves them good.
+        model = replace(model, inputs=with_vectors(model.inputs, metadata.vectors))
     if metadata.fingerprint != model.fingerprint or len(metadata.features) != len(model.features):
         return model
 

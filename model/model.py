@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .errors import InvalidModelError, UsageError
 from .expressions import Expression, Lookup, Reference, Step, ordered_steps
-from .inputs import Input, NumberInput, TextInput, vector_inputs, vector_spans
+from .inputs import Input, NumberInput, TextInput, column_of, vector_inputs, vector_spans
 from .training import TrainingRecord
 
 Measure = Literal["euclidean", "manhattan", "chebyshev", "minkowski"]
@@ -81,6 +81,16 @@ class Model:
     @cached_property
     def input_names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.inputs)
+
+    @cached_property
+    def column_names(self) -> tuple[str, ...]:
+        """The columns that a table must bring. A vector is one column, and many inputs."""
+        return tuple(dict.fromkeys(map(column_of, self.inputs)))
+
+    @property
+    def lone_vector(self) -> str | None:
+        """The name of the vector column, if it is the only column."""
+        return self.column_names[0] if self.vectors and len(self.column_names) == 1 else None
 
     @cached_property
     def vectors(self) -> dict[str, slice]:

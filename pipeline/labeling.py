@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal
 
-from ..model import Input, Layout, Model, TextInput, UsageError, option, quoted
+from ..model import Input, Layout, Model, TextInput, UsageError, option, quoted, vector_inputs
 from ..model.graph import with_columns_renamed
 from ..model.options import Form, parse_list, with_commas
 from ..reporting import listed
@@ -64,10 +66,23 @@ def layout_for(form: OnnxInput, inputs: Sequence[Input], positional: bool) -> La
 
 
 def with_input_names(model: Model, columns: Sequence[str]) -> Model:
-    names = dict(zip(model.input_names, Binder(model.inputs, columns).wanted, strict=True))
-    if not all(names.values()):
+    """One name for several inputs makes a vector of them."""
+    wanted = Binder.of(model, columns).wanted
+    if not all(wanted):
         raise UsageError(f"{option('columns')} has an empty name")
+    inputs: list[Input] = []
+    for column, pairs in groupby(zip(wanted, model.inputs, strict=True), key=itemgetter(0)):
+        first, *rest = members = [each for _, each in pairs]
+        if isinstance(first, TextInput):
+            inputs.append(replace(first, name=column))
+        elif rest or (first.vector and len(model.inputs[model.vectors[first.vector]]) == 1):
+            elements = zip(vector_inputs(column, len(members)), members, strict=True)
+            inputs += [replace(new, rules=old.rules) for new, old in elements]
+        else:
+            inputs.append(replace(first, name=column, vector=None))
+    names = {old: new.name for old, new in zip(model.input_names, inputs, strict=True)}
     renamed = with_columns_renamed(model.steps, names)
+    names |= {name: wanted[span.start] for name, span in model.vectors.items()}
 
     def by_new_name(by_column: Mapping[str, Any]) -> dict[str, Any]:
         return {names.get(old, old): each for old, each in by_column.items()}
@@ -83,7 +98,7 @@ def with_input_names(model: Model, columns: Sequence[str]) -> Model:
         training = replace(training, settings=settings, **by_column)
     return replace(
         model,
-        inputs=[replace(column, name=names[column.name]) for column in model.inputs],
+        inputs=inputs,
         features=[
             replace(feature, name=names.get(feature.name, feature.name), expression=renamed[feature.expression])
             for feature in model.features

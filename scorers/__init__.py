@@ -25,9 +25,10 @@ if TYPE_CHECKING:
         partition_name,
         regrouped,
         scored_frame,
+        spark_vectors,
         with_columns,
     )
     from .step import ScoringStep
-    from .tally import ScoringTally, TextTally, deviation_unit
+    from .tally import ScoringTally, TextTally, deviation_unit, vector_baseline
 else:
     __all__, __getattr__, __dir__ = public_names(__name__)

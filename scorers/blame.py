@@ -39,7 +39,7 @@ def _blame(model: Model, bound: Bound, rows: Rows) -> list[Problem]:
     problems = []
     size = max(1, _CHUNK_VALUES // max(len(model.steps), len(model.inputs)))
     for chunk in np.split(rows, range(size, len(rows), size)):
-        columns = [column[chunk] for column in bound.columns]
+        columns = [column[chunk].astype(np.float64) for column in bound.columns]
         values = zip(model.steps, evaluate(model.inputs, model.steps, columns), strict=True)
         for mask, reason, step in _causes(model, dict(values)):
             if not mask.any():

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine import BAD_ROW, Engine, Floats, Positions, term_of
-from ..model import Model
+from ..model import Model, column_of
 from ..model.graph import columns_by_step
 
 _CHUNK_VALUES = 2**21
@@ -58,4 +58,5 @@ class Explainer:
         """For each feature, the one column that it comes from, or else its own name."""
         columns = columns_by_step(self.model.steps, past_lengths=True)
         behind = [(feature, columns[feature.expression]) for feature in self.model.features]
-        return [min(names) if len(names) == 1 else feature.name for feature, names in behind]
+        sources = {each.name: column_of(each) for each in self.model.inputs}
+        return [sources[min(names)] if len(names) == 1 else feature.name for feature, names in behind]

@@ -34,7 +34,7 @@ class FarRows:
         far = [beyond[distances[beyond] > self._reach[positions[beyond]]]]
         for place, name, low, high in self._limits:
             for start in range(0, len(positions), _CACHED_ROWS):
-                values = bound.columns[place][start : start + _CACHED_ROWS]
+                values = np.asarray(bound.columns[place][start : start + _CACHED_ROWS], np.float64)
                 if np.fmin.reduce(values) < low or np.fmax.reduce(values) > high:
                     outside = start + np.flatnonzero((values < low) | (values > high))
                     # A marker such as -999 is no value.

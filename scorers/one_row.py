@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import BAD_ROW, Engine
-from ..model import UNSEEN
-from ..tables import PLAIN, holds_columns, value_text
+from ..model import UNSEEN, column_spans
+from ..tables import PLAIN, cell_vector, holds_columns, value_text
 from .binding import Binder
 from .categories import CategoryCodes
 from .far_rows import FarRows
@@ -27,8 +27,14 @@ class RowScorer:
         model = engine.model
         self._engine, self._binder = engine, binder
         self._plan = [
-            (key, name, binder.categories.get(name), binder.markers[name])
-            for key, name in zip(binder.wanted, model.input_names, strict=True)
+            (
+                binder.wanted[span.start],
+                name,
+                binder.categories.get(name),
+                binder.markers[model.input_names[span.start]],
+                span.stop - span.start if name in model.vectors else 0,
+            )
+            for name, span in column_spans(model.inputs).items()
         ]
         self._far = FarRows(model)
 
@@ -37,15 +43,25 @@ class RowScorer:
         try:
             return self._score(row)
         except KeyError:
-            if holds_columns(row):
+            if (
+                holds_columns(row)
+                or self._binder.vectors
+                or any(cell_vector(each) is not None for each in row.values())
+            ):
                 return None
             values, positions = list(row.values()), self._binder.positions([str(key) for key in row])
             return self._score({key: values[at] for key, at in zip(self._binder.wanted, positions, strict=True)})
 
     def _score(self, row: Mapping[Any, Any]) -> tuple[int, float, str] | None:
         values, gaps, unseen = [], [], []
-        for key, name, categories, markers in self._plan:
+        for key, name, categories, markers, length in self._plan:
             value = row[key]
+            if length:
+                vector = cell_vector(value)
+                if vector is None or len(vector) != length or markers or not np.isfinite(vector).all():
+                    return None
+                values += vector.tolist()
+                continue
             if categories is None:
                 # x - x is 0 for a finite number only.
                 if type(value) is float and value - value == 0 and not markers:

@@ -33,7 +33,7 @@ class Problem:
 
     def descriptions(self) -> pl.Series:
         """For each row, the value and what is wrong with it."""
-        if self.source is None:
+        if self.source is None or self.source.dtype.is_nested():
             return pl.repeat(self.reason, len(self.rows), eager=True)
         values = shortened(texts_at(self.source, self.rows))
         return ("'" + values + "' " + self.reason).fill_null(f"has no value, which {self.reason}")

@@ -1,7 +1,7 @@
 """Scores tables in memory."""
 
 from collections.abc import Container, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..engine import BAD_ROW, Engine, check_not_forked, is_forked, parallel_map, thread_count
 from ..model import Model, UsageError, output_name
-from ..tables import MemoryTable, open_frame, plain_numbers, readable
+from ..tables import MemoryTable, as_series, open_frame, plain_numbers, readable, vector_columns
 from .binding import Binder, Bound
 from .blame import all_problems
 from .one_row import RowScorer
@@ -63,8 +63,9 @@ class Scorer:
             positions = None if numbers is None else self._engine.positions(numbers)
         if positions is None or positions.min(initial=0) == BAD_ROW:
             check_not_forked()
-            bound = self._bind(open_frame(rows), self._binder_for(columns))
-            positions = self._engine.positions(bound.columns)
+            binder = self._binder_for(columns)
+            bound = self._bind(rows, open_frame(rows, binder.is_one_row), binder)
+            positions = self._engine.positions(bound.values)
             if bound.problems or positions.min(initial=0) == BAD_ROW:
                 problems = all_problems(self.model, bound, positions == BAD_ROW, limit=1)
                 raise first_error(problems, row_in_memory, f"use score() and {KEEP_BAD_ROWS}")
@@ -94,9 +95,10 @@ class Scorer:
             return score_spark(rows, self.step(options, rows.columns, columns))
         if isinstance(rows, pl.LazyFrame):
             return _score_lazily(rows, self.step(options, rows.collect_schema(), columns))
-        frame = open_frame(rows)
-        step = self.step(options, set(frame.names), columns)
-        return frame.extended(step.score(self._bind(frame, step.binder), row_in_memory).added)
+        binder = self._binder_for(columns)
+        frame = open_frame(rows, binder.is_one_row)
+        step = ScoringStep(self._engine, binder, options, set(frame.names))
+        return frame.extended(step.score(self._bind(rows, frame, binder), row_in_memory).added)
 
     def step(self, options: ScoreOptions, taken: Container[str], columns: Sequence[str] | None = None) -> ScoringStep:
         """What scores a table part by part, if its own column names are `taken`."""
@@ -120,13 +122,20 @@ class Scorer:
     def _binder_for(self, columns: Sequence[str] | None) -> Binder:
         return self._binder if columns is None else Binder.of(self.model, columns)
 
-    def _bind(self, frame: MemoryTable, binder: Binder) -> Bound:
+    def _bind(self, rows: Any, frame: MemoryTable, binder: Binder) -> Bound:
         if not frame.names and not frame.height:
             return binder.bind_columns([pl.Series(name, []) for name in binder.wanted])
         threads = self._thread_count if frame.height >= _LEAST_SHARED_ROWS else 1
-        positions = binder.positions(frame.names, frame.named)
-        sources = parallel_map(lambda position: readable(frame.column(position)), positions, threads)
-        return binder.bind_columns(sources, threads=threads)
+        if self.model.lone_vector and not binder.renames and self._is_ready(rows):
+            return binder.bind_columns([as_series(self.model.lone_vector, rows)] * len(binder.inputs))
+        column = cache(lambda position: readable(frame.column(position)))
+        vectors = []
+        if frame.named and binder.takes_any_vector(frame.names):
+            found = parallel_map(column, range(len(frame.names)), threads)
+            vectors = vector_columns({each.name: each.dtype for each in found})
+        positions = binder.positions(frame.names, frame.named, vectors)
+        parallel_map(column, list(dict.fromkeys(positions)), threads)
+        return binder.bind_columns(list(map(column, positions)), threads=threads)
 
     def _extended_row(self, row: dict[Any, Any], position: int, distance: float, flags: str, prefix: str) -> Any:
         model, names = self.model, self._plain_names
@@ -140,11 +149,12 @@ class Scorer:
 
 def _score_lazily(rows: pl.LazyFrame, step: ScoringStep) -> pl.LazyFrame:
     schema = rows.collect_schema()
-    sources = step.binder.sources(schema.names())
+    sources = step.binder.sources(schema.names(), vectors=vector_columns(schema))
     index = output_name("row", {*schema, *step.schema})
 
     def score_part(part: pl.DataFrame) -> pl.DataFrame:
-        bound = step.binder.bind_columns([readable(part[name]) for name in sources])
+        columns = {name: readable(part[name]) for name in set(sources)}
+        bound = step.binder.bind_columns([columns[name] for name in sources])
         scored = step.score(bound, lambda row: row_in_memory(part[index][row]))
         return part.drop(index).hstack(scored.added)
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeGuard
@@ -25,6 +26,8 @@ ERROR_MARK = "kferry says: "
 """Starts the part of an executor's exception that is meant for the user."""
 
 _BATCH_CELLS = 2**19
+_MOST_ELEMENTS = 2**22
+_VECTOR_TYPE = re.compile("vector|array<(float|double|tinyint|smallint|int|bigint)>")
 _SPARK_TYPES = {pl.Int64: "long", pl.Float64: "double", pl.String: "string"}
 
 
@@ -64,8 +67,15 @@ def by_position(frame: "DataFrame") -> "DataFrame":
     return frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
 
 
-def batch_rows(frame: "DataFrame") -> int:
-    return count_setting(frame, "batchRows") or min(max(_BATCH_CELLS // len(frame.columns), 1000), 2**18)
+def spark_vectors(frame: "DataFrame") -> list[str]:
+    """The columns that hold arrays of numbers, or Spark ML vectors."""
+    return [name for name, kind in frame.dtypes if _VECTOR_TYPE.fullmatch(kind)]
+
+
+def batch_rows(frame: "DataFrame", elements: int) -> int:
+    """`elements` is about how many values a row has in its vectors."""
+    usual = min(max(_BATCH_CELLS // (len(frame.columns) + elements), 1000), 2**18)
+    return count_setting(frame, "batchRows") or min(usual, max(_MOST_ELEMENTS // max(elements, 1), 1))
 
 
 def count_setting(frame: "DataFrame", name: str) -> int | None:
@@ -133,17 +143,19 @@ def on_task_cores(step: ScoringStep) -> ScoringStep:
 
 def score_spark(frame: "DataFrame", step: ScoringStep) -> "DataFrame":
     """Lazily. A bad row raises when an action runs."""
-    positions = step.binder.positions(frame.columns, True)
-    task = partial(_score_batches, step, {frame.columns[each]: each for each in positions}, batch_rows(frame))
+    positions = step.binder.positions(frame.columns, True, spark_vectors(frame))
+    rows = batch_rows(frame, len(positions) - len(set(positions)))
+    task = partial(_score_batches, step, frame.columns, positions, rows)
     renamed = by_position(frame)
     return scored_frame(renamed, renamed.schema.fields, frame.columns, step, task)
 
 
 def _score_batches(
-    step: ScoringStep, sources: dict[str, int], rows: int, batches: Iterator["RecordBatch"]
+    step: ScoringStep, names: Sequence[str], positions: Sequence[int], rows: int, batches: Iterator["RecordBatch"]
 ) -> Iterator["RecordBatch"]:
     step = on_task_cores(step)
     for number, batch in enumerate(regrouped(batches, rows)):
-        bound = step.binder.bind_columns([readable(from_arrow(name, batch.column(at))) for name, at in sources.items()])
+        columns = {at: readable(from_arrow(names[at], batch.column(at))) for at in set(positions)}
+        bound = step.binder.bind_columns([columns[at] for at in positions])
         locate: Locate = lambda row, first=number * rows + 1: f"{partition_name()}, row {first + row}"  # noqa: E731
         yield with_columns(batch, step.score(bound, locate).added)

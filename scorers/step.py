@@ -86,7 +86,7 @@ class ScoringStep:
 
     def assign(self, bound: Bound) -> tuple[Assignment, Bound]:
         """The nearest centers, and `bound` with any problems found on the way."""
-        return self.engine.assign(bound.columns), bound
+        return self.engine.assign(bound.values), bound
 
     def _extras(self, bound: Bound, positions: NDArray[np.int32]) -> list[pl.Series]:
         columns = []
@@ -96,7 +96,7 @@ class ScoringStep:
             runners, margins, causes = self._explainer.explain(self.engine, bound.columns, positions)
             columns += [_pick(self._ids, runners), _numbers(margins), _pick(pl.Series(self._explainer.causes), causes)]
         if self.options.all_distances:
-            distances = np.array(self.engine.all_distances(bound.columns).T, order="C")
+            distances = np.array(self.engine.all_distances(bound.values).T, order="C")
             distances[:, positions == BAD_ROW] = np.nan
             columns += map(_numbers, distances)
         return columns

@@ -1,15 +1,16 @@
 """What was seen while scoring, in a form that adds up and stays small however many rows there are."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ..engine import BAD_ROW, Floats
-from ..model import UNSEEN, ColumnBaseline, Model, TextInput
+from ..model import UNSEEN, ColumnBaseline, Model, TextInput, column_spans
 from ..tables import texts_at
 from .binding import Bound
 from .problems import NO_ROWS, Rows, shortened
@@ -49,7 +50,7 @@ class ScoringTally:
     valueless: int
     """Rows that were given a cluster with no value in any input."""
     gaps: Counts
-    """In the order of the inputs."""
+    """In the order of the model's columns. For a vector, the rows that lack any of it."""
     capped: Counts
     """By input, the values past a cap of the model's, which the distance no longer tells apart."""
     deviations: Floats
@@ -76,16 +77,14 @@ class ScoringTally:
         """`bound` must list gaps and unseen values of scored rows only."""
         sizes = np.bincount(positions - BAD_ROW, minlength=model.k + 1)[1:]
         bad = np.flatnonzero(positions == BAD_ROW)
-        gaps = np.array([len(bound.gaps.get(name, ())) for name in model.input_names])
+        gaps = np.array([len(bound.gaps.get(name, ())) for name in model.column_names])
         texts = {
             column.name: _text_tally(column, bound, index, bad)
             for index, column in enumerate(model.inputs)
             if isinstance(column, TextInput)
         }
-        empty = np.count_nonzero(np.bincount(np.concatenate([*bound.gaps.values()])) == len(gaps)) if gaps.all() else 0
-        return cls(
-            sizes, len(bad), far, int(empty), gaps, _capped(model, bound, bad), _deviations(model, bound, bad), texts
-        )
+        empty = _count_empty(model, bound) if gaps.all() else 0
+        return cls(sizes, len(bad), far, empty, gaps, _capped(model, bound, bad), _deviations(model, bound, bad), texts)
 
     def __add__(self, other: Self) -> "ScoringTally":
         return ScoringTally(
@@ -104,10 +103,18 @@ def deviation_unit(baseline: ColumnBaseline) -> float:
     return baseline.std or abs(baseline.mean or 1.0)
 
 
+def _count_empty(model: Model, bound: Bound) -> int:
+    rows = np.flatnonzero(np.bincount(np.concatenate([*bound.gaps.values()])) == len(model.column_names))
+    for span in model.vectors.values():
+        rows = rows[np.isnan(bound.vector(span)[rows]).all(axis=1)]
+    return len(rows)
+
+
 def _capped(model: Model, bound: Bound, bad: Rows) -> Counts:
     counts, limits = np.zeros(len(model.inputs), np.int64), model.training.limits if model.training else {}
     for index, (name, values) in enumerate(zip(model.input_names, bound.columns, strict=True)):
         if name in limits and (caps := limits[name].caps) != (-np.inf, np.inf):
+            values = np.asarray(values, np.float64)
             outside = (values < caps[0]) | (values > caps[1])
             outside[bound.gaps.get(name, NO_ROWS)] = outside[bad] = False
             counts[index] = np.count_nonzero(outside)
@@ -131,13 +138,18 @@ def _commonest(texts: pl.Series) -> Counter[str]:
 def _deviations(model: Model, bound: Bound, bad: Rows) -> Floats:
     sums = np.zeros((len(model.inputs), 2))
     baselines = model.training.baselines if model.training else {}
-    found = ((index, baselines.get(name)) for index, name in enumerate(model.input_names))
+    for name, span in model.vectors.items():
+        if len(bound.columns[0]) and (baseline := vector_baseline(model, name)):
+            left_out = np.concatenate([bad, bound.gaps.get(name, NO_ROWS)])
+            sums[span] = _vector_deviations(bound.vector(span), left_out, *baseline)
+    singles = column_spans(model.inputs).items()
+    found = ((span.start, baselines.get(name)) for name, span in singles if name not in model.vectors)
     means = [(index, each.mean, deviation_unit(each)) for index, each in found if each and each.mean is not None]
     # A wide table comes in batches of few rows, where a call for each column would cost more than the arithmetic.
     step = max(1, _CACHED_VALUES // max(1, len(bound.columns[0])))
     for start in range(0, len(means), step):
         indexes, centers, units = map(list, zip(*means[start : start + step], strict=True))
-        block = np.array([bound.columns[index] for index in indexes])
+        block = np.array([bound.columns[index] for index in indexes], np.float64)
         with np.errstate(over="ignore"):
             block -= np.array(centers)[:, None]
             block /= np.array(units)[:, None]
@@ -148,3 +160,25 @@ def _deviations(model: Model, bound: Bound, bad: Rows) -> Floats:
         sums[indexes, 0] = block.sum(axis=1)
         sums[indexes, 1] = np.square(block, out=block).sum(axis=1)
     return sums
+
+
+def vector_baseline(model: Model, name: str) -> tuple[Floats, float] | None:
+    """The mean of a vector's training rows, and the root of their mean squared distance from it."""
+    baselines = model.training.baselines if model.training else {}
+    found = [each for element in model.input_names[model.vectors[name]] if (each := baselines.get(element))]
+    if len(found) < len(model.input_names[model.vectors[name]]):
+        return None
+    return np.array([each.mean or 0.0 for each in found]), math.hypot(*(each.std or 0.0 for each in found))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _vector_deviations(matrix: NDArray[Any], left_out: Rows, mean: Floats, spread: float) -> Floats:
+    """All elements share one unit, the `spread`."""
+    sums, step = np.zeros((2, len(mean))), max(1, _CACHED_VALUES // len(mean))
+    matrix = np.delete(matrix, left_out, axis=0) if left_out.size else matrix
+    for start in range(0, len(matrix), step):
+        block = matrix[start : start + step] - mean
+        block /= spread or 1.0
+        block.clip(-_LARGEST_DEVIATION, _LARGEST_DEVIATION, out=block)
+        sums += block.sum(axis=0), np.einsum("ij,ij->j", block, block)
+    return sums.T

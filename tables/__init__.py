@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .delimited import DelimitedPart
     from .folders import is_hidden, warn_of_hidden
     from .formats import TEXT_FORMATS, TableFormat, format_by_content, format_by_name, is_gzip_name
-    from .frames import MemoryTable, holds_columns, open_frame, ordered_levels, plain_numbers
+    from .frames import MemoryTable, as_series, holds_columns, open_frame, ordered_levels, plain_numbers
     from .lakes import check_no_lake
     from .names import match_columns, name_key, tidy
     from .opening import open_table
@@ -30,6 +30,17 @@ if TYPE_CHECKING:
         texts_at,
         unnamed,
         value_text,
+    )
+    from .vectors import (
+        ARRAY_COLUMN,
+        NO_VECTOR,
+        NOT_A_VECTOR,
+        cell_vector,
+        element_type,
+        matrix_type,
+        vector_columns,
+        vector_lengths,
+        vector_matrix,
     )
     from .writing import Writer, open_writer
 else:

@@ -62,6 +62,7 @@ class _Rows:
 
 class DelimitedPart:
     is_text = True
+    vector_columns: Sequence[str] = ()
 
     def __init__(self, stream: Stream, options: TableOptions, expected: Collection[str], usual_delimiter: str) -> None:
         self._stream, self._options, self.name = stream, options, stream.name

@@ -28,6 +28,7 @@ _DAYS_ZERO = [date(1899, 12, 31), date(1904, 1, 1)]
 
 class ExcelPart:
     is_text = True
+    vector_columns: Sequence[str] = ()
     delimiter: str | None = None
 
     def __init__(self, stream: Stream, options: TableOptions, expected: Collection[str]) -> None:

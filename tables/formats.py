@@ -15,6 +15,7 @@ class TableFormat(Enum):
     PARQUET = "Parquet"
     ARROW = "Arrow IPC"
     EXCEL = "Excel"
+    NUMPY = "NumPy"
 
 
 TEXT_FORMATS = {TableFormat.CSV, TableFormat.TSV, TableFormat.JSON_LINES}
@@ -36,6 +37,7 @@ GZIP_START = b"\x1f\x8b"
 ARROW_STREAM_START = b"\xff\xff\xff\xff"
 _STARTS = {
     b"PAR1\x15": TableFormat.PARQUET,
+    b"\x93NUMPY": TableFormat.NUMPY,
     b"ARROW1\0": TableFormat.ARROW,
     ARROW_STREAM_START: TableFormat.ARROW,
     b"PK\x03\x04": TableFormat.EXCEL,
@@ -47,7 +49,6 @@ _OTHER_KINDS = {
     rb"(?i)(\s|%[^\r\n]*+)*+@relation\s": "an ARFF file",
     rb"(?i)\s*<(\?xml|!doctype|html|table)[\s>]": "an XML or HTML file",
     rb"%PDF-": "a PDF file",
-    rb"\x93NUMPY": "a NumPy file",
     rb"SQLite format 3\0": "an SQLite database",
 }
 

@@ -1,6 +1,7 @@
 """Tables of other libraries, in as Polars and out again as what they were. No library is imported to look for it."""
 
 import datetime as dt
+import json
 import os
 import sys
 from collections import Counter
@@ -16,6 +17,7 @@ from ..engine import check_not_forked
 from ..model import DataError, UsageError, positional_names
 from .carried import allow_offset_zones, from_arrow
 from .values import category_text, value_text
+from .vectors import cell_vector, vector_series
 
 
 class MemoryTable(Protocol):
@@ -51,7 +53,8 @@ def coded_columns(rows: Any) -> list[str]:
     return [str(name) for name, each in types if each.name == "category" and each.categories.dtype.kind in "iuf"]
 
 
-def open_frame(rows: Any) -> MemoryTable:
+def open_frame(rows: Any, is_one_row: Callable[[Mapping[Any, Any]], bool] = lambda _: False) -> MemoryTable:
+    """`is_one_row` settles what a dict of lists is, since a list may be a column or one row's vector."""
     if isinstance(rows, pl.DataFrame | pl.LazyFrame):
         return _PolarsFrame(rows.collect() if isinstance(rows, pl.LazyFrame) else rows)
     if _is(rows, "pandas", "DataFrame"):
@@ -63,7 +66,7 @@ def open_frame(rows: Any) -> MemoryTable:
     if isinstance(rows, str | os.PathLike):
         raise UsageError("expected rows in memory, not a path. For a file, use kferry.score(model, path, out)")
     if isinstance(rows, Mapping):
-        return _ColumnsFrame(rows) if holds_columns(rows) else _RecordFrame([rows])
+        return _ColumnsFrame(rows) if holds_columns(rows) and not is_one_row(rows) else _RecordFrame([rows])
     if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
         return _RecordsFrame(rows)
     if isinstance(rows, np.ndarray) and rows.dtype.names:
@@ -103,8 +106,11 @@ def as_series(name: str, values: Any) -> pl.Series:
     if _is(values, "pyarrow", "Array") or _is(values, "pyarrow", "ChunkedArray"):
         return from_arrow(name, values)
     if isinstance(values, np.ndarray):
+        if values.ndim == 2 and values.shape[1] and values.dtype.kind in "iuf" and values.itemsize <= 8:
+            values = np.ma.filled(values.astype(np.float64), np.nan) if hasattr(values, "mask") else values
+            return pl.Series(name, np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
         if values.ndim != 1:
-            raise DataError(f"column {name!r} has shape {values.shape}, expected one value a row")
+            raise DataError(f"column {name!r} has shape {values.shape}, expected a value or a vector in each row")
         if values.dtype.kind in "mM":
             unit = "ns" if np.datetime_data(values.dtype)[0] == "ns" else "us"
             return pl.Series(name, values.astype(f"{values.dtype.kind}8[{unit}]"))
@@ -154,6 +160,13 @@ def _from_objects(name: str, values: list[Any]) -> pl.Series:
     if not kinds <= {str} and not kinds <= {float}:
         gaps = {type(getattr(sys.modules.get("pandas"), gap, None)) for gap in ("NA", "NaT")}
         values = [None if type(each) in gaps or (isinstance(each, float) and each != each) else each for each in values]
+        kinds = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, list | tuple | np.ndarray) or hasattr(kind, "toArray") for kind in kinds):
+        cells = [cell_vector(each) for each in values]
+        if all(cell is not None or each is None for cell, each in zip(cells, values, strict=True)):
+            return vector_series(name, cells)
+        # Among other things, a vector is text that reads back.
+        values = [each if cell is None else json.dumps(cell.tolist()) for cell, each in zip(cells, values, strict=True)]
         kinds = set(map(type, values)) - {type(None)}
     try:
         if not kinds:

@@ -14,6 +14,7 @@ from .options import TableOptions
 from .part import Piece, Request
 from .streams import Stream, check_utf8
 from .typed import common_schema
+from .vectors import vector_columns
 
 
 def json_lines_parts(streams: Sequence[Stream], options: TableOptions, name: str) -> list["JsonLinesPart"]:
@@ -44,6 +45,7 @@ class JsonLinesPart:
         self._schema = schema
         self.columns = self.header = list(self._schema)
         self.text_columns: Sequence[str] = [name for name, dtype in self._schema.items() if dtype == pl.String]
+        self.vector_columns: Sequence[str] = vector_columns(schema)
 
     def schemas(self) -> Iterator[pl.Schema]:
         return (self._read(data, line, None).schema for data, line, _ in self._chunks())

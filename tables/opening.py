@@ -15,11 +15,13 @@ from .folders import FileSet, is_glob
 from .formats import TableFormat, format_by_content, format_by_name
 from .frames import as_table, coded_columns
 from .json_lines import json_lines_parts
-from .options import TableOptions
+from .numpy_file import numpy_part
+from .options import TableOptions, TrainedOptions
 from .part import TablePart
 from .streams import Stream
 from .table import Table
 from .typed import ColumnarFile, common_schema, frame_part
+from .vectors import ARRAY_COLUMN
 
 _ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".7z")
 
@@ -69,7 +71,7 @@ def _parts(
     format = _format(streams[0])
     if options.sheet is not None and format is not TableFormat.EXCEL:
         raise UsageError(f"{option('sheet')} is for Excel workbooks, and {name} is {format.value}")
-    if options.header is not None and format in (TableFormat.PARQUET, TableFormat.ARROW, TableFormat.JSON_LINES):
+    if options.header is not None and format not in (TableFormat.CSV, TableFormat.TSV, TableFormat.EXCEL):
         raise UsageError(f"{option('header')} is for delimited text and Excel, and {name} is {format.value}")
     match format:
         case TableFormat.PARQUET | TableFormat.ARROW:
@@ -86,6 +88,9 @@ def _parts(
             ]
         case TableFormat.JSON_LINES:
             return json_lines_parts(streams, options, name)
+        case TableFormat.NUMPY:
+            column = options.lone_vector if isinstance(options, TrainedOptions) else None
+            return [numpy_part(stream, column or ARRAY_COLUMN) for stream in streams]
         case TableFormat.EXCEL:
             from .excel import ExcelPart
 
@@ -97,5 +102,7 @@ def _format(stream: Stream) -> TableFormat:
     suffix = Path(stream.name).suffix.lower()
     if suffix in _ARCHIVES:
         raise DataError(f"{stream.name} is compressed in a way other than gzip. Unpack it first")
-    usual = TableFormat.JSON_LINES if suffix == ".json" else TableFormat.CSV
+    if suffix == ".npz":
+        raise DataError(f"{stream.name} is an archive of NumPy arrays. Unpack it, and name one .npy file")
+    usual = {".json": TableFormat.JSON_LINES, ".npy": TableFormat.NUMPY}.get(suffix, TableFormat.CSV)
     return format_by_content(stream.read(16)) or format_by_name(stream.name) or usual

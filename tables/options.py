@@ -81,6 +81,7 @@ class TableOptions(Options):
             self,
             missing=missing if self.missing is None and isinstance(missing, list | tuple) else self.missing,
             trained_decimal=mark if mark in (".", ",") else None,
+            lone_vector=model.lone_vector,
             inputs=tuple(
                 TrainedInput(each.name, isinstance(each, NumberInput), baselines.get(each.name))
                 for each in model.inputs
@@ -104,6 +105,8 @@ class TrainedOptions(TableOptions):
 
     trained_decimal: Literal[".", ","] | None = None
     inputs: Annotated[Sequence[TrainedInput], PYTHON_ONLY] = ()
+    lone_vector: Annotated[str | None, PYTHON_ONLY] = None
+    """The model's name for the column of a NumPy file."""
 
     def number_columns(self, columns: Sequence[str], expected: Collection[str]) -> dict[str, ColumnBaseline | None]:
         """Those of `columns` that the model reads as numbers. `expected` is in the order of its inputs, or empty."""

@@ -40,6 +40,8 @@ class TablePart(Protocol):
     header: list[str]
     text_columns: Sequence[str]
     """Those whose values arrive as text."""
+    vector_columns: Sequence[str]
+    """Those whose type is a list of numbers."""
     is_text: bool
     delimiter: str | None
 

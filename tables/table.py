@@ -47,6 +47,8 @@ class Table:
         """Whether a file at this path would be read: it is in the table's folder or glob, or is standard input."""
         self.columns = parts[0].columns
         """Distinct, and never empty text."""
+        self.vectors = parts[0].vector_columns
+        """Those whose type is a list of numbers."""
         self.header = parts[0].header
         """The names as the file spells them."""
         self.delimiter = parts[0].delimiter

@@ -13,6 +13,7 @@ from ..model import OutputError
 from .batch import Batch, Lines
 from .carried import is_opaque, readable, zone_minutes
 from .values import unnamed
+from .vectors import element_type, vector_text
 
 _PIECE_BYTES = 2**20
 _FORMULA_START = r"^(?:\s*[-=+@]|[\t\r])"
@@ -92,6 +93,8 @@ def flat(column: pl.Series) -> pl.Series:
         local = unnamed(readable(column)) + dt.timedelta(minutes=minutes)
         offset = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
         return local.dt.to_string(f"%FT%T%.f{offset}").alias(column.name)
+    if isinstance(column.dtype, pl.List | pl.Array) and element_type(column.dtype) is not None:
+        return vector_text(column)
     if column.dtype.is_nested() or column.dtype == pl.Object:
         texts = [None if value is None else _json(value) for value in column.to_list()]
         return pl.Series(column.name, texts, pl.String)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from importlib.util import find_spec
-from itertools import accumulate
+from itertools import accumulate, repeat
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +21,21 @@ from .part import Piece, Request
 from .stored_types import DAMAGE, NO_QUIRK, Quirk, arrow_quirks, parquet_quirks
 from .streams import Stream
 from .values import category_text, unnamed
+from .vectors import vector_columns, vector_lengths
 
 _BATCH_CELLS = 2**22
 _BATCH_ROWS = 2**18
 _PROBED_ROWS = 2**16
+_PROBED_VECTORS = 256
+_READ_BYTES = 2**20
 _OUT_OF_RANGE = (-(2**63), 2**63 - 1)
 """What Polars makes of an INT96 time that nanoseconds cannot hold."""
 
 Fetch = Callable[[int, int, Sequence[str], bool], pl.DataFrame]
 """From the first row, the number of rows, the columns, and whether they must be exact, as those passed through must."""
+
+InTurn = Callable[[Sequence[str], int, bool], Iterator[pl.DataFrame]]
+"""From the columns, about how many rows to give at a time, and whether they must be exact: all the rows in order."""
 
 
 class TypedPart:
@@ -44,19 +50,47 @@ class TypedPart:
         fetch: Fetch,
         first: int = 1,
         coded: Collection[str] = (),
+        in_turn: InTurn | None = None,
     ) -> None:
-        """`coded` names columns of numbers that their owner has declared to be categories."""
+        """`coded` names columns of numbers that their owner has declared to be categories.
+
+        `in_turn` reads the vector columns, if fetching some of their rows would decode many more.
+        """
+        self._schema, self._in_turn = schema, in_turn
+        self._widths: dict[str, int] = {}
+        self.vector_columns: Sequence[str] = vector_columns(schema)
         self.name, self._height, self._fetch, self._first = name, height, fetch, first
         self._coded = frozenset(coded)
         self.columns = self.header = list(schema)
         self.text_columns: Sequence[str] = [name for name, dtype in schema.items() if dtype == pl.String]
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        for rows, progress in batch_ranges(self._height, len(self.columns)):
-            yield Piece(partial(self._parse, rows, request), progress)
+        vectors = [name for name in self.vector_columns if request.whole or name in request.columns]
+        ranges = list(batch_ranges(self._height, len(self.columns) + sum(map(self._width, vectors))))
+        sizes, ahead = [len(rows) for rows, _ in ranges], repeat(pl.DataFrame())
+        if vectors and self._in_turn and self._height:
+            ahead = _recut(self._in_turn(vectors, sizes[0], request.whole), sizes, self.name)
+        for (rows, progress), read in zip(ranges, ahead, strict=False):
+            yield Piece(partial(self._parse, rows, request, read), progress)
 
-    def _parse(self, rows: range, request: Request) -> Batch:
-        frame = self._fetch(rows.start, len(rows), self.columns if request.whole else request.columns, request.whole)
+    def _width(self, name: str) -> int:
+        """The length of a column's vectors, as the first of them show it."""
+        if isinstance(dtype := self._schema[name], pl.Array):
+            return dtype.size
+        if name not in self._widths:
+            starts = range(0, self._height, _PROBED_VECTORS)
+            fetched = (self._fetch(start, _PROBED_VECTORS, [name], False) for start in starts)
+            frames = self._in_turn([name], _PROBED_VECTORS, False) if self._in_turn else fetched
+            longest = (int(vector_lengths(frame.to_series()).max(initial=0)) for frame in frames)
+            self._widths[name] = next(filter(None, longest), 0)
+        return self._widths[name]
+
+    def _parse(self, rows: range, request: Request, read: pl.DataFrame) -> Batch:
+        columns = self.columns if request.whole else request.columns
+        if rest := [name for name in columns if name not in read] if read.width else columns:
+            fetched = self._fetch(rows.start, len(rows), rest, request.whole)
+            read = fetched.hstack(read) if read.width else fetched
+        frame = pick(read, columns)
         places = Places(f"{self.name}, row", range(rows.start + self._first, rows.stop + self._first))
         picked = pick(frame, request.columns)
         if any(isinstance(dtype, pl.Datetime | pl.BaseExtension) for dtype in picked.dtypes):
@@ -64,6 +98,19 @@ class TypedPart:
         if coded := self._coded.intersection(request.columns) - request.numbers:
             picked = picked.with_columns(category_text(frame[name]).cast(pl.Categorical) for name in coded)
         return Batch(picked, request.notation, places, original=frame.clone)
+
+
+def _recut(frames: Iterator[pl.DataFrame], sizes: Sequence[int], name: str) -> Iterator[pl.DataFrame]:
+    """The same rows, in frames of these sizes."""
+    held: list[pl.DataFrame] = []
+    for size in sizes:
+        while sum(map(len, held)) < size:
+            if (frame := next(frames, None)) is None:
+                raise DataError(f"{name} is damaged: it has fewer rows than it says")
+            held.append(frame)
+        joined = pl.concat(held)
+        held = [joined[size:]] if len(joined) > size else []
+        yield joined[:size]
 
 
 def batch_ranges(height: int, width: int) -> Iterator[tuple[range, float]]:
@@ -105,7 +152,9 @@ class ColumnarFile:
     def part(self, schema: pl.Schema) -> TypedPart:
         """With the types and order of `schema`, which all the files of the table share."""
         shared = {name: schema[name] for name in schema if name in self.schema}
-        return TypedPart(self._name, shared, self._height, partial(self._fetch, schema))
+        return TypedPart(
+            self._name, shared, self._height, partial(self._fetch, schema), in_turn=partial(self._in_turn, schema)
+        )
 
     def _open(self) -> dict[str, pl.DataType]:
         self._quirks, notes = self._read_quirks()
@@ -191,6 +240,28 @@ class ColumnarFile:
                     )
         return pl.DataFrame([self._widened(found[name], schema[name], exact) for name in columns])
 
+    def _in_turn(self, schema: pl.Schema, columns: Sequence[str], rows: int, exact: bool) -> Iterator[pl.DataFrame]:
+        with self._errors():
+            for frame in self._stored_in_turn(columns, rows):
+                yield pl.DataFrame([self._widened(self._as_stored(each), schema[each.name], exact) for each in frame])
+
+    def _stored_in_turn(self, columns: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
+        """Polars decodes the lists of a whole row group at once, which may be gigabytes. pyarrow goes page by page."""
+        if self._format is TableFormat.PARQUET and find_spec("pyarrow"):
+            import pyarrow as pa
+
+            try:
+                for batch in self._arrow_file().iter_batches(rows, columns=list(columns), use_threads=False):
+                    yield pl.DataFrame([from_arrow(name, batch.column(name)) for name in columns])
+            except pa.ArrowException as error:
+                raise OSError(str(error)) from None
+        elif any(name in self._foreign for name in columns):
+            starts = range(0, self._height, rows)
+            yield from (pl.DataFrame(self._foreign_columns(start, rows, columns)) for start in starts)
+        else:
+            positions = [self._positions[name] for name in columns]
+            yield from self._rows.select(pl.nth(positions)).collect_batches(chunk_size=rows)
+
     def _as_stored(self, column: pl.Series) -> pl.Series:
         if column.dtype == self.schema[column.name]:
             return column
@@ -236,8 +307,8 @@ class ColumnarFile:
             return self._ipc_table
         from pyarrow.parquet import ParquetFile
 
-        source = self._source
-        return ParquetFile(source if isinstance(source, Path) else io.BytesIO(source), coerce_int96_timestamp_unit="us")
+        source = self._source if isinstance(self._source, Path) else io.BytesIO(self._source)
+        return ParquetFile(source, buffer_size=_READ_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us")
 
     @cached_property
     def _ipc_table(self) -> Any:

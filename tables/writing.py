@@ -95,3 +95,5 @@ def _writer(format: TableFormat, file: IO[bytes], table: Table, scratch: Path | 
             from .excel_writer import excel_writer
 
             return excel_writer(file, table, scratch)
+        case TableFormat.NUMPY:
+            raise AssertionError("no extension names it as an output")

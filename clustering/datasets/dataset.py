@@ -22,8 +22,11 @@ PartT = TypeVar("PartT", covariant=True)
 class Block:
     """Some rows, bound to a model's inputs. A block is never empty."""
 
-    values: NDArray[np.float64]
-    """Shape (rows, inputs), in any memory order, as the engine takes them: NaN for a gap, and text as codes."""
+    values: NDArray[Any]
+    """Shape (rows, inputs), in any memory order, as the engine takes them: NaN for a gap, and text as codes.
+
+    They are float64, or float32 if that holds them exactly. Widen those before any arithmetic or comparison.
+    """
     weights: NDArray[np.float64] | None = None
     """A row of weight 0 counts for nothing."""
 
@@ -31,17 +34,19 @@ class Block:
         return Block(self.values[rows], None if self.weights is None else self.weights[rows])
 
     def to_bytes(self) -> bytes:
-        """The shape, the columns one after another, and any weights."""
-        parts = [self.values.shape, self.values.T, *([] if self.weights is None else [self.weights])]
-        return b"".join(np.ascontiguousarray(part, np.float64).data for part in parts)
+        """Five whole numbers that describe the rest, any weights, and the values in their own type and order."""
+        values, weights = self.values, np.empty(0) if self.weights is None else self.weights
+        head = np.array([*values.shape, values.itemsize, by_row := values.flags.c_contiguous, len(weights)], np.int64)
+        return b"".join(np.ascontiguousarray(part).data for part in (head, weights, values if by_row else values.T))
 
     @classmethod
     def from_bytes(cls, data: Any) -> "Block":
         """A view of what `to_bytes` gave."""
-        numbers = np.frombuffer(data, np.float64)
-        rows, width = map(int, numbers[:2])
-        weights = numbers[2 + rows * width :]
-        return cls(numbers[2 : 2 + rows * width].reshape(width, rows).T, weights.copy() if len(weights) else None)
+        head = np.frombuffer(data, np.int64, 5)
+        rows, width, size, by_row, weighted = head.tolist()
+        weights = np.frombuffer(data, np.float64, weighted, head.nbytes)
+        values = np.frombuffer(data, f"f{size}", rows * width, head.nbytes + weights.nbytes)
+        return cls(values.reshape((rows, width), order="C" if by_row else "F"), weights.copy() if weighted else None)
 
 
 class Dataset(Protocol[PartT]):
@@ -64,6 +69,11 @@ class TableSource(Dataset[PartT], Protocol[PartT]):
 
     @property
     def columns(self) -> Sequence[str]: ...
+
+    @property
+    def vectors(self) -> Sequence[str]:
+        """The columns whose type is a list of numbers."""
+        ...
 
     @property
     def paths(self) -> Sequence[Path]:

@@ -35,6 +35,10 @@ class LocalSource:
         return self.table.columns
 
     @property
+    def vectors(self) -> Sequence[str]:
+        return self.table.vectors
+
+    @property
     def paths(self) -> Sequence[Path]:
         return self.table.paths
 

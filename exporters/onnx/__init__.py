@@ -16,6 +16,7 @@ from ...model import (
     TextInput,
     UnsupportedModelError,
     check_onnx_fields,
+    column_spans,
     counted_onnx_nodes,
     dump_metadata,
     onnx_graphs,
@@ -58,7 +59,14 @@ def _graph(model: Model) -> GraphProto:
     if matrix:
         inputs = [Port(_MATRIX_INPUT, DOUBLE, ["N", len(model.inputs)])]
     else:
-        inputs = [Port(each.name, STRING if isinstance(each, TextInput) else DOUBLE, ["N", 1]) for each in model.inputs]
+        inputs = [
+            Port(
+                name,
+                STRING if isinstance(model.inputs[span.start], TextInput) else DOUBLE,
+                ["N", span.stop - span.start],
+            )
+            for name, span in column_spans(model.inputs).items()
+        ]
     taken = {*model.input_names, *(port.name for port in inputs)}
     cluster, distance, cluster_name = (output_name(role, taken) for role in ("cluster", "distance", "cluster_name"))
 
@@ -83,6 +91,9 @@ def _graph(model: Model) -> GraphProto:
         # Inside the graph, not in the metadata after it, so that a file cut short cannot lose the names.
         names = {"columns": model.input_names, "by_position": model.layout == "positional"}
         result.input[0].doc_string = json.dumps(names, ensure_ascii=False)
+    for each in result.input:
+        if not matrix and each.name in model.vectors:
+            each.doc_string = json.dumps({"vector": True})
     return result
 
 
@@ -111,7 +122,9 @@ def _score_blocks(graph: Graph, model: Model, matrix: bool, row_count: str) -> l
     widest = max([len(model.inputs), len(model.features), *(len(steps) for _, steps in groups)])
     size = max(_FEWEST_ROWS, min(_TOTAL_CELLS // model.k, _STEP_CELLS // widest))
     size = size // 16 * 16 - 8  # With a power of two, a transposed block's rows would share one cache set.
-    numbers = None if matrix else _stacked(graph, [each.name for each in model.inputs if isinstance(each, NumberInput)])
+    matrices = {_MATRIX_INPUT: slice(None)} if matrix else model.vectors
+    singles = [each.name for each in model.inputs if isinstance(each, NumberInput) and not (matrix or each.vector)]
+    numbers = _stacked(graph, singles)
     codes = _stacked(graph, [_encoded(graph, each) for each in model.inputs if isinstance(each, TextInput)])
     trips = add("Squeeze", add("Add", add("Div", row_count, [size]), [1]))
 
@@ -120,9 +133,10 @@ def _score_blocks(graph: Graph, model: Model, matrix: bool, row_count: str) -> l
     start = add("Mul", block.name, [size])
     bounds = start, add("Add", start, [size])
     numbers, codes = (each and add("Slice", each, *bounds, [1]) for each in (numbers, codes))
-    if matrix:
-        numbers = add("Transpose", add("Slice", _MATRIX_INPUT, *bounds, [0]))
-    features = Features(graph, model, numbers, codes)
+    held = {numbers: singles} if numbers else {}
+    for name, span in matrices.items():
+        held[add("Transpose", add("Slice", name, *bounds, [0]))] = list(model.input_names[span])
+    features = Features(graph, model, held, codes)
     for recipe, steps in groups:
         features.write(recipe, steps)
 

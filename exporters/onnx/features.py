@@ -1,6 +1,6 @@
 """Writes a model's steps as vector operations. Every value has shape (steps, rows), so a step is contiguous."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from ...model import Model, NumberInput, TextInput, expressions as ex
+from ...model import Model, TextInput, expressions as ex
 from .graph import DOUBLE, Graph, Operand
 from .plan import Recipe, lookup_entries
 
@@ -40,18 +40,18 @@ class _Vector(NamedTuple):
 
 
 class Features:
-    """Knows where each step's values are. `numbers` and `codes` hold the model's inputs of each kind, in order."""
+    """Knows where each step's values are. `numbers` says which inputs each value holds, and `codes` holds all text."""
 
-    def __init__(self, graph: Graph, model: Model, numbers: str | None, codes: str | None) -> None:
+    def __init__(self, graph: Graph, model: Model, numbers: Mapping[str, Sequence[str]], codes: str | None) -> None:
         self._graph = graph
         self._places: dict[Hashable, tuple[_Vector, int]] = {}
         self._fetched: dict[tuple[tuple[Hashable, ...], bool], str] = {}
         self._codes = {each.name: text_codes(each) for each in model.inputs if isinstance(each, TextInput)}
-        references = [ex.Reference(each.name) for each in model.inputs if isinstance(each, NumberInput)]
-        for name, members in ((numbers, references), (codes, list(self._codes))):
-            if name:
-                self._place(members, _Vector(name, len(members), False))
-        self.row_count = graph.add("Shape", numbers or codes or "", start=1, end=2)
+        for name, inputs in numbers.items():
+            self._place([ex.Reference(each) for each in inputs], _Vector(name, len(inputs), False))
+        if codes:
+            self._place(list(self._codes), _Vector(codes, len(self._codes), False))
+        self.row_count = graph.add("Shape", next(iter(numbers), codes or ""), start=1, end=2)
 
     def write(self, recipe: Recipe, steps: Sequence[Any]) -> None:
         graph, width = self._graph, len(steps)

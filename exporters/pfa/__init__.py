@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from ...model import METADATA_KEY, Model, TextInput, dump_metadata, output_name
+from ...model import METADATA_KEY, Model, TextInput, column_spans, dump_metadata, output_name
 from ...model.limits import check_json_size
 from ..reading_cost import check_pfa_steps
 from .distances import distance_cells, feature_type, root, total_statements
@@ -29,15 +29,20 @@ _NO_DISTANCE = {"error": "bad row: no center is at a finite distance", "code": -
 
 def to_pfa(model: Model) -> bytes:
     """The whole file. It is ASCII, so it reads the same whatever encoding an engine assumes."""
-    fields = dict(zip(model.input_names, avro_names(model.input_names), strict=True))
-    input_fields = [
-        {
-            "name": fields[column.name],
-            "type": NULLABLE_STRING if isinstance(column, TextInput) else NULLABLE_DOUBLE,
-            "doc": column.name,
-        }
-        for column in model.inputs
-    ]
+    input_fields, checks, fields = [], [], {}
+    for (column, span), name in zip(column_spans(model.inputs).items(), avro_names(model.column_names), strict=True):
+        if column in model.vectors:
+            # Avro gives an array no length, so the field states it for readers, and the action holds rows to it.
+            elements = model.input_names[span]
+            input_fields.append(
+                {"name": name, "type": array_of(NULLABLE_DOUBLE), "doc": column, "length": len(elements)}
+            )
+            checks.append(_length_check(name, len(elements)))
+            fields |= {element: f"{name}.{position}" for position, element in enumerate(elements)}
+        else:
+            is_text = isinstance(model.inputs[span.start], TextInput)
+            input_fields.append({"name": name, "type": NULLABLE_STRING if is_text else NULLABLE_DOUBLE, "doc": column})
+            fields[column] = name
     outputs, label_cells = _outputs(model)
     steps, features = feature_code(model, fields)
     kind = feature_type(model)
@@ -50,6 +55,7 @@ def to_pfa(model: Model) -> bytes:
         "input": record("Input", input_fields),
         "output": record("Output", [{"name": name, "type": type} for name, (type, _) in outputs.items()]),
         "action": [
+            *checks,
             *steps,
             let("features", {"a.map": [{"type": array_of(kind), "new": features}, {"fcn": "u.checked"}]}),
             *total_statements(model),
@@ -67,6 +73,11 @@ def to_pfa(model: Model) -> bytes:
     return content
 
 
+def _length_check(field: str, length: int) -> Json:
+    error = {"error": f"bad row: {field} must have length {length}", "code": -3}
+    return {"if": {"!=": [{"a.len": [f"input.{field}"]}, length]}, "then": error}
+
+
 def _outputs(model: Model) -> tuple[dict[str, tuple[str, Json]], dict[str, Json]]:
     """The type and value of each field of the output record, and the cells that they read."""
     cells = {}
@@ -78,7 +89,7 @@ def _outputs(model: Model) -> tuple[dict[str, tuple[str, Json]], dict[str, Json]
     if model.names is not None:
         cells["names"] = array_cell("string", model.names)
         outputs["cluster_name"] = ("string", {"cell": "names", "path": ["nearest"]})
-    return {output_name(role, model.input_names): output for role, output in outputs.items()}, cells
+    return {output_name(role, model.column_names): output for role, output in outputs.items()}, cells
 
 
 def _lay_out(value: Json, levels: int, indent: str = "") -> str:

@@ -47,7 +47,7 @@ def is_valid(value: Json, nullable: bool) -> Json:
 
 
 def feature_code(model: Model, fields: Mapping[str, str]) -> tuple[list[Json], list[Json]]:
-    """The `let` statements, and then an expression for each feature. `fields` gives each column's Avro name."""
+    """The `let` statements, and then an expression for each feature. `fields` gives each input's path in the record."""
     results = [feature.expression for feature in model.features]
     uses = Counter(results)
     for step in model.steps:

@@ -1,4 +1,4 @@
-"""Rows from a 2-D array. Every column is kept, and one of float64 is never copied."""
+"""Rows from a 2-D array. Every column is kept, and one of float64 or float32 is never copied."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ...clustering.datasets import Block, MemoryDataset, array_dataset
 from ...engine import Floats
@@ -17,8 +18,8 @@ from .rows import TrainingRows, empty_row_warnings, without_empty_rows
 from .validity import are_in_range, check_weights, range_problems
 
 
-def as_array(data: Any) -> Floats | None:
-    """`data` as float64 if it is an array or a list of rows, and None if it is some other kind of table."""
+def as_array(data: Any) -> NDArray[Any] | None:
+    """`data` as floats if it is an array or a list of rows, and None if it is some other kind of table."""
     if isinstance(data, np.ndarray) and data.dtype.names is None:
         if data.dtype.kind in "cmM":
             raise DataError(f"expected an array of real numbers, not of {data.dtype}")
@@ -27,7 +28,8 @@ def as_array(data: Any) -> Floats | None:
     try:
         if isinstance(data, np.ma.MaskedArray):
             data = np.ma.filled(data.astype(np.float64), np.nan)
-        values = np.asarray(data, np.float64)
+        is_narrow = isinstance(data, np.ndarray) and np.can_cast(data.dtype, np.float32)
+        values = np.asarray(data, np.float32 if is_narrow else np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise DataError(f"expected rows of numbers, all of one length: {error}. For text, pass a table") from None
     if values.ndim != 2 or not values.size:

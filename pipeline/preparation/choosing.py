@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ...clustering.datasets import TableSource
-from ...model import DataError, Input, NumberInput, NumberRules, TextInput, for_shell, option, quoted
+from ...model import DataError, Input, NumberInput, NumberRules, TextInput, for_shell, option, quoted, vector_inputs
 from ...tables import Batch, name_key, tidy
 from . import selection
 from .categories import CategoryCounts, categories_of
 from .options import PreparationOptions
 from .profiles import ColumnProfile, Profiler, TableProfile
+from .vectors import LONGEST_VECTOR, Lists
 
 MOST_SPELLINGS = 10_000
 """Counted in one column. A column with more is left out."""
@@ -56,14 +57,26 @@ def choose_inputs(
 ) -> ChosenInputs:
     columns = {name: _judge(name, column, profile, options, known) for name, column in profile.columns.items()}
     columns |= _constant_beside_the_others(columns, profile)
+    vector = None if options.columns else _leading_vector(columns, table)
+    displaced = [name for name, column in columns.items() if vector and name != vector and name not in asked]
+    usable_others = [name for name in displaced if columns[name].fault is None]
+    columns |= {name: replace(columns[name], fault=f"the vector {vector!r} is clustered instead") for name in displaced}
     kept = _kept(columns, asked, table)
     reasons = {name: column.fault for name, column in columns.items() if name not in kept and column.fault}
     reasons |= dict.fromkeys(options.exclude, for_shell(f"named in {option('exclude')}"))
     texts = {name: categories for name in kept if (categories := columns[name].categories)}
     # A code such as -999 goes into the model, or scoring would take it for a measurement.
     rules = NumberRules(missing_values=tuple(sorted(profile.missing_codes)))
-    inputs: dict[str, Input] = {name: NumberInput(name, rules) for name in kept}
+    inputs: dict[str, Sequence[Input]] = {
+        name: vector_inputs(name, length, rules) if (length := columns[name].length) else [NumberInput(name, rules)]
+        for name in kept
+    }
     warnings, orders, most = [], {}, options.max_categories
+    if usable_others:
+        warnings.append(
+            f"column {vector!r} holds vectors, so it is clustered without {quoted(usable_others)}. "
+            f"Name the columns with {option('columns')}, or leave it out with {option('exclude')}"
+        )
     for name, categories in texts.items():
         usable = list(categories.shares) if name in options.categorical else categories.common(profile.rows)
         if "NA" in usable and "NA" in profile.missing and known.na_is_code(name) is None and name not in options.orders:
@@ -80,18 +93,17 @@ def choose_inputs(
                     f"{table}: column {name!r} has {quoted(unlisted)}, with no place in its order. "
                     f"Add that to {option('ordinal')} or {option('missing')}"
                 )
-            inputs[name], orders[name] = categories.as_input(name, order, ordered=True), order
+            inputs[name], orders[name] = [categories.as_input(name, order, ordered=True)], order
             continue
-        inputs[name] = categories.as_input(name, usable[:most])
+        inputs[name] = [categories.as_input(name, usable[:most])]
         if len(usable) > most:
             warnings.append(
                 f"column {name!r} has {len(categories.rows):,} categories. All but the {most} most common count as "
                 f"unseen, which is {1 - categories.coverage(most):.1%} of its values. "
                 f"{option('max_categories')} keeps more"
             )
-    return ChosenInputs(
-        list(inputs.values()), {name: each.shares for name, each in texts.items()}, reasons, warnings, orders
-    )
+    shares = {name: each.shares for name, each in texts.items()}
+    return ChosenInputs([each for column in inputs.values() for each in column], shares, reasons, warnings, orders)
 
 
 def profile_table(source: TableSource[Batch], options: PreparationOptions, known: Known) -> TableProfile:
@@ -129,6 +141,31 @@ class _Suitability:
     """None for numbers."""
     obstacle: str | None = field(default=None, kw_only=True)
     """Why it cannot be clustered even then."""
+    length: int = field(default=0, kw_only=True)
+    """Of a vector."""
+
+
+def _leading_vector(columns: Mapping[str, _Suitability], table: str) -> str | None:
+    """The vector column that takes the place of all columns that no option names."""
+    vectors = [name for name, column in columns.items() if column.length and column.fault is None]
+    if len(vectors) > 1:
+        raise DataError(
+            f"{table} has {len(vectors)} vector columns: {quoted(vectors)}. "
+            f"Name what to cluster with {option('columns')}"
+        )
+    return vectors[0] if vectors else None
+
+
+def _judge_lists(name: str, lists: Lists, rows: int, options: PreparationOptions) -> _Suitability:
+    for keyword in ("log", "categorical", "ordinal"):
+        if name in options.named_columns[keyword]:
+            return _Suitability("lists", obstacle=f"holds lists of numbers, which {option(keyword)} does not take")
+    if not lists.length:
+        return _Suitability("empty", obstacle="has no values")
+    if lists.length > LONGEST_VECTOR:
+        too_long = f"vectors of length {lists.length:,}, over the limit of {LONGEST_VECTOR:,}"
+        return _Suitability(too_long, obstacle=f"holds {too_long}. Make them shorter first")
+    return _Suitability(selection.CONSTANT if lists.only else lists.fault(rows), length=lists.length)
 
 
 def _judge(
@@ -136,6 +173,8 @@ def _judge(
 ) -> _Suitability:
     categorical = name in options.categorical or name in options.orders
     empty = _Suitability("empty", obstacle="has no values")
+    if column.lists:
+        return _judge_lists(name, column.lists, table.rows, options)
     if "nested" in column.declared:
         return _Suitability("nested or binary values", obstacle="holds nested or binary values")
     if "date" not in column.declared and selection.holds_numbers(column, table.missing):
@@ -174,7 +213,7 @@ def _constant_beside_the_others(columns: Mapping[str, _Suitability], table: Tabl
     present = {
         name: each.categories.rows.total() if each.categories else table.columns[name].numbers.count
         for name, each in columns.items()
-        if each.fault is None
+        if each.fault is None and not each.length
     }
     single = [name for name in present if (found := columns[name].categories) and len(found.rows) == 1]
     most = max((count for name, count in present.items() if name not in single), default=0)

@@ -10,7 +10,21 @@ import numpy as np
 from ...clustering import Sampler, usual_size
 from ...clustering.datasets import Block
 from ...engine import BAD_ROW, LARGEST, Engine
-from ...model import ColumnLimits, DataError, Feature, Input, Model, NumberInput, Taming, TextInput, option, taming_of
+from ...model import (
+    ColumnLimits,
+    DataError,
+    Feature,
+    Input,
+    Model,
+    NumberInput,
+    Taming,
+    TextInput,
+    column_of,
+    column_spans,
+    option,
+    taming_of,
+    vector_spans,
+)
 from ...model.expressions import MISSING, Constant, fill_missing
 from ...model.formulas import unit_length
 from ...model.graph import columns_by_step
@@ -23,6 +37,7 @@ from .limits import column_limits
 from .options import PreparationOptions, Scaling
 from .rows import RawPart, TrainingRows, empty_rows
 from .statistics import NumberColumn, describe_numbers, feature_engine
+from .vectors import element_means
 
 _MOSTLY_PRESENT = 0.8
 _SCALINGS = {
@@ -55,23 +70,34 @@ class Preparation:
 class _Prepared:
     """One column. `width` is the range of its features, and `variance` their summed variance."""
 
-    input: Input
+    inputs: Sequence[Input]
     features: list[Feature]
     width: float
     variance: float
     steps: Sequence[str]
     """In words."""
 
+    @property
+    def name(self) -> str:
+        return column_of(self.inputs[0])
+
 
 def prepare(rows: TrainingRows, sampler: Sampler, *, cosine: bool, older: Model | None = None) -> Preparation:
     """Each number column takes as many roots as it did in the `older` model."""
     options = rows.options
-    numbers = describe_numbers(rows, sampler, _roots(older) if older else {})
-    limits = column_limits(rows, [each for each in numbers.values() if each.shape or options.pca])
+    spans, vectors = column_spans(rows.inputs), vector_spans(rows.inputs)
+    is_plain = bool(vectors) and len(spans) == 1 and options.scale in ("auto", "none") and options.impute == "mean"
+    numbers = {} if is_plain else describe_numbers(rows, sampler, _roots(older) if older else {})
+    singles = [each for each in numbers.values() if each.input.vector is None]
+    limits = column_limits(rows, [each for each in singles if each.shape or options.pca])
     columns: list[_Prepared] = []
-    for column in rows.inputs:
-        name, weight = column.name, options.column_weights.get(column.name, 1.0)
-        if isinstance(column, TextInput):
+    for name, span in spans.items():
+        column, weight = rows.inputs[span.start], options.column_weights.get(name, 1.0)
+        if is_plain:
+            prepared = _plain_vector(rows, weight)
+        elif name in vectors:
+            prepared = _vector([numbers[each.name] for each in rows.inputs[span]], options, weight, len(spans) == 1)
+        elif isinstance(column, TextInput):
             prepared = (_ranked if name in options.orders else _one_hot)(column, rows, weight)
         elif numbers[name].two_valued:
             prepared = _two_valued(numbers[name], weight)
@@ -83,7 +109,7 @@ def prepare(rows: TrainingRows, sampler: Sampler, *, cosine: bool, older: Model 
             f"the values differ so little that their squared distances are all 0. Use {option('scale', 'auto')}"
         )
 
-    inputs, last_steps = [column.input for column in columns], []
+    inputs, last_steps = [each for column in columns for each in column.inputs], []
     features = _named_apart([feature for column in columns for feature in column.features])
     if options.pca:
         sample = sampler.draw(usual_size(len(features)))
@@ -100,7 +126,7 @@ def prepare(rows: TrainingRows, sampler: Sampler, *, cosine: bool, older: Model 
         inputs,
         features,
         [*rows.warnings, *map(_wild_value_warning, wild), *_dominance_warnings(columns, options.scale)],
-        {column.input.name: ", ".join([*column.steps, *last_steps]) for column in columns},
+        {column.name: ", ".join([*column.steps, *last_steps]) for column in columns},
         {name: each for name, (each, _) in limits.items()},
         {each.input.name: each.shape.usual_moments for each in wild if each.shape},
     )
@@ -122,7 +148,7 @@ def _one_hot(column: TextInput, rows: TrainingRows, weight: float) -> _Prepared:
     features = [Feature(f"{column.name}={each}", column.indicator(each) * weight) for each in column.categories]
     variance = weight * weight * math.fsum(shares[each] * (1 - shares[each]) for each in column.categories)
     steps = [f"one-hot coded in {len(features):,} {'category' if len(features) == 1 else 'categories'}"]
-    return _Prepared(column, features, weight, variance, [*steps, *_rare_steps(column, rows)])
+    return _Prepared([column], features, weight, variance, [*steps, *_rare_steps(column, rows)])
 
 
 def _rare_steps(column: TextInput, rows: TrainingRows) -> list[str]:
@@ -150,7 +176,7 @@ def _ranked(column: TextInput, rows: TrainingRows, weight: float) -> _Prepared:
         *_rare_steps(column, rows),
     ]
     feature = Feature(column.name, (value - origin) / unit * weight)
-    return _Prepared(column, [feature], ranks[-1] / unit * weight, (std / unit * weight) ** 2, steps)
+    return _Prepared([column], [feature], ranks[-1] / unit * weight, (std / unit * weight) ** 2, steps)
 
 
 def _two_valued(column: NumberColumn, weight: float) -> _Prepared:
@@ -161,7 +187,7 @@ def _two_valued(column: NumberColumn, weight: float) -> _Prepared:
         for own, other in ((column.low, column.high), (column.high, column.low))
     ]
     variance = 2 * (column.std / (column.high - column.low) * weight) ** 2
-    return _Prepared(bare, features, weight, variance, ["two values, coded as two categories"])
+    return _Prepared([bare], features, weight, variance, ["two values, coded as two categories"])
 
 
 def _scaled(column: NumberColumn, options: PreparationOptions, weight: float, capped: int) -> _Prepared:
@@ -180,7 +206,44 @@ def _scaled(column: NumberColumn, options: PreparationOptions, weight: float, ca
     value = (column.value - origin) * (weight / unit) if quick else (column.value - origin) / unit * weight
     steps = ["logarithm of 1 + x"] * (name in options.log) + [*_taming_steps(column, capped)]
     steps.append("scaled like a flag, as it mostly has one value" if shape and shape.unit else _SCALINGS[options.scale])
-    return _Prepared(column.input, [Feature(name, value)], high - low, (column.std / unit * weight) ** 2, steps)
+    return _Prepared([column.input], [Feature(name, value)], high - low, (column.std / unit * weight) ** 2, steps)
+
+
+def _plain_vector(rows: TrainingRows, weight: float) -> _Prepared:
+    """A vector that is clustered alone and unscaled needs only what fills its gaps."""
+    means, size = element_means(rows.blocks)
+    elements = [each for each in rows.inputs if isinstance(each, NumberInput)]
+    filled = [
+        replace(each, rules=replace(each.rules, replacement=mean))
+        for each, mean in zip(elements, means.tolist(), strict=True)
+    ]
+    if size * weight >= LARGEST:
+        raise DataError(
+            f"column {column_of(filled[0])!r} passes {LARGEST:g} once weighted. Use less {option('column_weight')}"
+        )
+    features = [Feature(each.name, each.value * weight) for each in filled]
+    return _Prepared(filled, features, size * weight, 0.0, [f"a vector of length {len(filled):,}", _SCALINGS["none"]])
+
+
+def _vector(elements: Sequence[NumberColumn], options: PreparationOptions, weight: float, alone: bool) -> _Prepared:
+    """Beside other columns, one factor for all its elements makes it count as one column."""
+    steps, factor = [f"a vector of length {len(elements):,}"], 1.0
+    if options.scale in ("auto", "none"):
+        if options.scale == "auto" and not alone:
+            factor = 1 / (math.hypot(*(each.std for each in elements)) or 1.0)
+        options = replace(options, scale="none")
+        steps += [_SCALINGS["none"]] * (factor == 1)
+    else:
+        factor = 1.0 if alone else 1 / math.sqrt(len(elements))
+        steps.append(f"each element {_SCALINGS[options.scale]}")
+    parts = [_scaled(each, options, weight * factor, 0) for each in elements]
+    return _Prepared(
+        [each.input for each in elements],
+        [each.features[0] for each in parts],
+        max(each.width for each in parts),
+        math.fsum(each.variance for each in parts),
+        steps + ["scaled as a whole to count as one column"] * (factor != 1),
+    )
 
 
 def _taming_steps(column: NumberColumn, capped: int) -> Iterator[str]:
@@ -243,7 +306,7 @@ def _dominance_warnings(columns: Sequence[_Prepared], scale: Scaling) -> Iterato
             else f"{option('scale', 'auto')}, {option('log')} or {option('column_weight')}"
         )
         yield (
-            f"column {largest.input.name!r} dominates the distance, with {share:.1%} of all variance, so the other "
+            f"column {largest.name!r} dominates the distance, with {share:.1%} of all variance, so the other "
             f"columns hardly count. If that is not meant, see {remedy}"
         )
 

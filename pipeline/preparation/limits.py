@@ -38,7 +38,7 @@ def _caps_rows(column: NumberColumn) -> bool:
 def _count_capped(caps: Mapping[int, Taming], block: Block) -> NDArray[np.int64]:
     counts = np.empty((len(caps), 2), np.int64)
     for count, (place, (low, high, _)) in zip(counts, caps.items(), strict=True):
-        values = np.ascontiguousarray(block.values[:, place])
+        values = np.ascontiguousarray(block.values[:, place], np.float64)
         count[:] = np.count_nonzero((values < low) | (values > high)), np.count_nonzero(values == values)
     return counts
 

@@ -14,8 +14,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...tables import Batch, Notation, category_text, parse_numbers, tidy, unnamed
+from ...tables import Batch, Notation, category_text, element_type, parse_numbers, tidy, unnamed
 from .validity import row_weights
+from .vectors import Lists
 
 DeclaredKind = Literal["number", "category", "date", "nested"]
 
@@ -86,9 +87,13 @@ class ColumnProfile:
     """What the column's type says that it holds. Text says nothing, and the files of one table may differ."""
     numbers: Numbers
     words: Words
+    lists: Lists | None = None
 
     def __add__(self, other: "ColumnProfile") -> "ColumnProfile":
-        return ColumnProfile(self.declared | other.declared, self.numbers + other.numbers, self.words + other.words)
+        lists = self.lists + other.lists if self.lists and other.lists else self.lists or other.lists
+        return ColumnProfile(
+            self.declared | other.declared, self.numbers + other.numbers, self.words + other.words, lists
+        )
 
 
 @dataclass(frozen=True)
@@ -178,7 +183,8 @@ class Profiler:
             values = parse_numbers(series, notation)
             return ColumnProfile(declared, _numbers(values[~np.isnan(values)], series), Words(limit))
         if kind is not None:
-            return ColumnProfile(declared, Numbers(), Words(limit))
+            lists = None if element_type(series.dtype) is None else Lists.of(series)
+            return ColumnProfile(declared, Numbers(), Words(limit), lists)
 
         text = category_text(series)
         values = _numbers_among(text, notation)

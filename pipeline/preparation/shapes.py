@@ -180,7 +180,7 @@ def judged_rows(sample: Sample) -> tuple[Floats, Floats]:
         least = weights.sum() / _JUDGED_ROWS
         kept = np.arange(len(weights)) / len(weights) < weights / least
         values, weights = values[kept], np.maximum(weights[kept], least)
-    return np.ascontiguousarray(values.T), weights
+    return np.ascontiguousarray(values.T, np.float64), weights
 
 
 def _mean_and_std(values: Floats, shares: Floats) -> tuple[float, float]:

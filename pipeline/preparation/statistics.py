@@ -11,7 +11,7 @@ from ...clustering import SAMPLE_ROWS, Sample, Sampler, usual_size, weighted_qua
 from ...clustering.datasets import Block
 from ...engine import Engine, Floats
 from ...engine.sums import Moments, Sums
-from ...model import DataError, Feature, Input, Model, NumberInput, option
+from ...model import DataError, Feature, Input, Model, NumberInput, column_spans, option, vector_spans
 from ...model.expressions import Expression
 from ...model.formulas import portable_log1p
 from .rows import TrainingRows
@@ -57,12 +57,13 @@ def describe_numbers(rows: TrainingRows, sampler: Sampler, older_roots: Mapping[
         return {}
     by_median, robust = options.impute == "median", options.scale == "robust"
     sample = sampler.draw(SAMPLE_ROWS) if by_median or robust else None
+    singles = column_spans(rows.inputs).keys() - vector_spans(rows.inputs).keys()
     columns = dict(_imputed_columns(rows, sample if by_median else None))
-    if options.scale == "auto":
+    if options.scale == "auto" and not singles.isdisjoint(columns):
         size = usual_size(len(rows.inputs))  # The search draws the same, so this takes no pass of its own.
         sampled, weights = judged_rows(sampler.draw(size if sampler.rows <= size else size // 8))
         for name, values in zip((each.name for each in rows.inputs), sampled, strict=True):
-            if name in columns and name not in options.log:
+            if name in columns and name in singles and name not in options.log:
                 columns[name] = _shaped(columns[name], values, weights, older_roots.get(name), by_median)
     inputs = [columns[each.name].input if each.name in columns else each for each in rows.inputs]
 
@@ -102,7 +103,7 @@ def _imputed_columns(rows: TrainingRows, for_medians: Sample | None) -> Iterator
             low, high, mean, variance, present = figures[:, place].tolist()
             fill = mean = min(max(mean, low), high)
             if for_medians and not np.isnan(sampled := for_medians.values[:, place]).all():
-                fill = weighted_quantile(sampled, for_medians.weights, 0.5)
+                fill = weighted_quantile(sampled.astype(np.float64), for_medians.weights, 0.5)
             column = replace(bare, rules=replace(bare.rules, replacement=fill))
             # The figures of a mixture: the observed values, and the gaps, which all lie at `fill`.
             shift = fill - mean
@@ -110,6 +111,7 @@ def _imputed_columns(rows: TrainingRows, for_medians: Sample | None) -> Iterator
             # Only a column of two values has the greatest variance that its range and mean allow.
             two_valued = (
                 options.scale == "auto"
+                and bare.vector is None
                 and low < high
                 and math.isclose(variance, (mean - low) * (high - mean), abs_tol=4 * math.ulp(mean) * (high - low))
             )

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...clustering.datasets import Block, Dataset, MemoryDataset, TableSource
 from ...engine import Floats
-from ...model import DataError, Input, NumberInput, option, quoted
+from ...model import DataError, Input, NumberInput, column_spans, option, quoted
 from ...scorers import Binder, first_error
 from ...tables import Batch, name_key
 from .choosing import ChosenInputs, Known, choose_inputs, profile_table
@@ -41,14 +41,20 @@ def table_rows(
         problem = "no row with a weight above 0" if profile.weightless_rows else "no rows"
         raise DataError(f"{source.name} has {problem}, so there is nothing to train on")
     chosen = ChosenInputs(known.older) if keep_older else choose_inputs(profile, options, asked, source.name, known)
-    kept = list(options.columns or ()) if keep_older else [each.name for each in chosen.inputs]
+    kept = list(options.columns or ()) if keep_older else list(column_spans(chosen.inputs))
 
     options = replace(options.restricted_to(set(kept)), ordinal=chosen.orders)
-    open_part = partial(_RawBatch, Binder(chosen.inputs, kept), options)
+    binder = Binder(chosen.inputs, kept)
+    if len(kept) == 1 and binder.vectors and not (known.older or options.columns):
+        notify(f"Clustering on the vector column {kept[0]!r} alone, of length {len(chosen.inputs):,}")
+    open_part = partial(_RawBatch, binder, options)
     rows = profile.rows + profile.weightless_rows + profile.empty_rows
-    numbers = [name for name, each in zip(kept, chosen.inputs, strict=True) if isinstance(each, NumberInput)]
+    numbers = {name for name, each in zip(binder.wanted, chosen.inputs, strict=True) if isinstance(each, NumberInput)}
     needed = source.narrowed(options.with_weight(kept), numbers)
-    with needed.bound(partial(_block_of, open_part), 8 * rows * len(options.with_weight(kept))) as blocks:
+    lists = [profile.columns[name].lists for name in kept]
+    value_bytes = max(each.element_bytes if each else 8 for each in lists)
+    size = rows * (value_bytes * len(chosen.inputs) + 8 * len(options.with_weight([])))
+    with needed.bound(partial(_block_of, open_part), size) as blocks:
         in_memory = isinstance(blocks, MemoryDataset)
         may_lack_rows = in_memory or all(profile.may_have_gaps(name) for name in kept)
         empty = rows - _count_rows(blocks) if may_lack_rows else 0
@@ -92,7 +98,8 @@ class _RawBatch:
     def block(self) -> Block:
         bound = self.binder.bind(self.batch.frame, self.batch.notation)
         problems = list(bound.problems)
-        for column, values, source in zip(self.binder.inputs, bound.columns, bound.sources, strict=True):
+        for place, values in bound.parts():
+            column, source = self.binder.inputs[place], bound.sources[place]
             logged = column.name in self.options.log
             if isinstance(column, NumberInput) and not are_in_range(values, logged):
                 problems.extend(range_problems(values, source, logged))

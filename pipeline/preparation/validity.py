@@ -15,12 +15,13 @@ from ...tables import Batch
 def are_in_range(values: Floats, logged: bool) -> bool:
     """Whether `range_problems` would find none, at a fraction of its cost."""
     low, high = np.fmin.reduce(values, axis=None, initial=0.0), np.fmax.reduce(values, axis=None, initial=0.0)
-    return bool(low > (-1 if logged else -LARGEST) and high < LARGEST)
+    return float(low) > (-1 if logged else -LARGEST) and float(high) < LARGEST
 
 
 def range_problems(values: Floats, source: pl.Series, logged: bool) -> Iterator[Problem]:
     """`values` are the numbers in `source`, and `logged` says that their logarithm will be taken."""
-    if (rows := np.flatnonzero(np.abs(values) >= LARGEST)).size:
+    too_large = np.abs(values) >= np.float64(LARGEST)
+    if (rows := np.flatnonzero(too_large.any(axis=1) if values.ndim == 2 else too_large)).size:
         yield Problem(rows, f"is too large to cluster: the limit is {LARGEST:g}", source)
     if logged and (rows := np.flatnonzero(values <= -1)).size:
         yield Problem(rows, f"has no logarithm: {option('log')} takes ln(1 + x), so x must be above -1", source)

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...engine import Floats
-from ...model import ColumnBaseline, Model, TextInput, TrainingRecord
-from ...scorers import ScoringTally, TextTally, deviation_unit
+from ...model import ColumnBaseline, Model, TextInput, TrainingRecord, column_spans
+from ...scorers import ScoringTally, TextTally, deviation_unit, vector_baseline
 
 CLEAR_DRIFT = 0.5
 LEAST_ROWS = 5
@@ -55,11 +55,17 @@ def _signs(model: Model, training: TrainingRecord, tally: ScoringTally) -> Itera
     yield _share_sign(None, labels, tally.sizes.tolist(), training.sizes, trained)
 
     suspect = tally.far > 0 and rows - tally.valueless < LEAST_ROWS
-    by_input = zip(model.inputs, tally.gaps.tolist(), tally.capped.tolist(), tally.deviations.tolist(), strict=True)
-    for column, gaps, capped, sums in by_input:
+    for (name, span), gaps in zip(column_spans(model.inputs).items(), tally.gaps.tolist(), strict=True):
+        column, capped, sums = (
+            model.inputs[span.start],
+            int(tally.capped[span.start]),
+            tally.deviations[span.start].tolist(),
+        )
         if (baseline := training.baselines.get(column.name)) is None:
             continue
-        if isinstance(column, TextInput):
+        if name in model.vectors:
+            yield from _vector_signs(model, training, name, gaps, rows, tally.deviations[span])
+        elif isinstance(column, TextInput):
             yield _category_sign(column, gaps, tally.texts[column.name], baseline, trained)
         else:
             shares = [baseline.missing_share, 1 - baseline.missing_share]
@@ -70,6 +76,29 @@ def _signs(model: Model, training: TrainingRecord, tally: ScoringTally) -> Itera
             if limits and capped > limits.capped_share * (rows - gaps):
                 usual = [limits.capped_share, 1 - limits.capped_share]
                 yield _share_sign(column.name, ["beyond its cap"], [capped, rows - gaps - capped], usual, trained)
+
+
+def _vector_signs(
+    model: Model, training: TrainingRecord, name: str, gaps: int, rows: int, sums: Floats
+) -> Iterator[Sign]:
+    """A vector is judged whole. Its standard deviation is the root of the rows' mean squared distance from their mean."""
+    if not (baseline := vector_baseline(model, name)):
+        return
+    # Only each element's share of gaps is known, so the share of rows with any gap lies between these two.
+    shares = [training.baselines[each].missing_share for each in model.input_names[model.vectors[name]]]
+    usual = min(max(gaps / rows, *shares), math.fsum(shares))
+    yield _share_sign(name, ["missing"], [gaps, rows - gaps], [usual, 1 - usual], training.rows)
+    if (rows := rows - gaps) < 2 or not baseline[1]:
+        return
+    shift = math.hypot(*(sums[:, 0] / rows))
+    spread = math.sqrt(max(sums[:, 1].sum() / rows - shift * shift, 0.0))
+    error = math.hypot(max(spread, 1.0) / math.sqrt(rows), 1 / math.sqrt(max(training.rows, 1)))
+    yield Sign(
+        shift - _STANDARD_ERRORS * error, name, f"the mean of {name!r} has moved by {shift:.3g} standard deviations"
+    )
+    if rows >= _LEAST_SPREAD_ROWS and spread > 1e-6 * shift:
+        spreads = f"{spread * baseline[1]:.4g}, against {baseline[1]:.4g} in training"
+        yield Sign(-math.log(spread * _CHANCE_NARROWING), name, f"the standard deviation of {name!r} is {spreads}")
 
 
 def _category_sign(column: TextInput, gaps: int, seen: TextTally, baseline: ColumnBaseline, trained: int) -> Sign:

@@ -35,7 +35,7 @@ class LocalJob:
 
 def _stream(step: ScoringStep, table: Table, writer: Writer, threads: int, progress: Progress | None) -> ScoringTally:
     """Threads parse and score the next batches while this one writes."""
-    sources = step.binder.sources(table.columns, table.name)
+    sources = step.binder.sources(table.columns, table.name, table.vectors)
     most_rows = max(1, _MOST_ADDED_CELLS // len(step.schema))
 
     def scored(batch: Batch) -> tuple[Callable[[], object], ScoringTally]:

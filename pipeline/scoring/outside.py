@@ -21,7 +21,7 @@ class RuntimeStep(ScoringStep):
         self._positions = {str(cluster_id): position for position, cluster_id in enumerate(self.model.ids)}
 
     def assign(self, bound: Bound) -> tuple[Assignment, Bound]:
-        positions, distances = self.engine.assign(bound.columns)
+        positions, distances = self.engine.assign(bound.values)
         good, table = bound.unexplained(positions != BAD_ROW), raw_rows(self.model, bound.columns, bound.sources)
         failures = {}
         for start in range(0, len(good), _ROWS_A_CALL):

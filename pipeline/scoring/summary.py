@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from ...model import DataError, Input, Model, TextInput, option
+from ...model import DataError, Input, Model, TextInput, column_spans, option
 from ...scorers import ScoringTally
 from ...tables import name_key
 from .drift import CLEAR_DRIFT, Sign, drift_signs
@@ -65,7 +65,8 @@ class ScoringSummary:
             )
             for position, size in enumerate(tally.sizes.tolist())
         ]
-        columns = {each.name: _column_count(each, int(tally.gaps[at]), tally) for at, each in enumerate(model.inputs)}
+        by_column = zip(column_spans(model.inputs).items(), tally.gaps.tolist(), strict=True)
+        columns = {name: _column_count(model.inputs[span.start], gaps, tally) for (name, span), gaps in by_column}
         signs = drift_signs(model, tally)
         drift = (
             max((sign.score for sign in signs), default=0.0) if training and tally.scored > tally.valueless else None

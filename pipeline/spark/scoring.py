@@ -78,7 +78,8 @@ class SparkJob:
                 f"Choose another {option('out')}"
             )
         source, options = _WRITERS[format]
-        sources, context = step.binder.sources(reader.columns, reader.name), frame.sparkSession.sparkContext
+        sources = step.binder.sources(reader.columns, reader.name, self._table.vectors)
+        context = frame.sparkSession.sparkContext
         # Spark counts a final stage's accumulators once, however often a task is tried.
         total, blank_rows = context.accumulator(ScoringTally.empty(step.model), _Tallies()), context.accumulator(0)
         task = partial(_score_batches, step, reader, sources, source == "csv", total, blank_rows)
@@ -106,7 +107,8 @@ def _score_batches(
 ) -> Iterator[RecordBatch]:
     step = on_task_cores(step)
     numbers = [name for name, each in zip(sources, step.model.inputs, strict=True) if isinstance(each, NumberInput)]
-    for original, batch in reader.passing_through(batches, sources, numbers, step.options.bad_rows == "keep"):
+    columns = list(dict.fromkeys(sources))
+    for original, batch in reader.passing_through(batches, columns, numbers, step.options.bad_rows == "keep"):
         added, tally = step(batch.frame, batch.notation, batch.locate, batch.faults)
         total.add(tally)
         blank_rows.add(batch.blank_rows)

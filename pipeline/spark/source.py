@@ -50,11 +50,15 @@ class SparkSource:
         return self.table.reader.columns
 
     @property
+    def vectors(self) -> Sequence[str]:
+        return self.table.vectors
+
+    @property
     def paths(self) -> Sequence[Path]:
         return self.table.paths
 
     def narrowed(self, columns: Sequence[str], numbers: Collection[str] = ()) -> "SparkSource":
-        return replace(self, wanted=columns, numbers=numbers)
+        return replace(self, wanted=list(dict.fromkeys(columns)), numbers=numbers)
 
     def reduce(self, job: Callable[[Batch], Total]) -> Total:
         with self.placing_errors(job):

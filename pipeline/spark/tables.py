@@ -12,7 +12,7 @@ from pyspark.sql.types import StringType, StructField
 
 from ...clustering.datasets import size_text
 from ...model import DataError, UsageError, option, user_location
-from ...scorers import batch_rows, by_position, count_setting, is_spark_frame
+from ...scorers import batch_rows, by_position, count_setting, is_spark_frame, spark_vectors
 from ...tables import Notation, TableFormat, TableOptions, TrainedOptions, format_by_content, format_by_name
 from ..options import EngineOptions
 from .delimited import DelimitedReader, open_delimited
@@ -46,6 +46,12 @@ class SparkTable:
     @property
     def paths(self) -> list[Path]:
         return [Path(self.reader.name)] if Path(self.reader.name).is_file() else []
+
+    @property
+    def vectors(self) -> list[str]:
+        if not isinstance(self.reader, TypedReader):
+            return []
+        return [self.reader.columns[self.frame.columns.index(name)] for name in spark_vectors(self.frame)]
 
     def spread(self, results: DataFrame) -> DataFrame:
         """The lines of a file must stay together, so only what is made from them can be cut up as planned."""
@@ -89,7 +95,7 @@ def open_spark_table(
                     yield replace(_delimited_table(lines, reader, notify), snapshot=snapshot)
             case TableFormat.JSON_LINES:
                 yield _typed_table(name, read_json_lines(session, name), options, notify, snapshot)
-            case TableFormat.ARROW | TableFormat.EXCEL as other:
+            case TableFormat.ARROW | TableFormat.EXCEL | TableFormat.NUMPY as other:
                 raise UsageError(f"Spark does not read {other.value} files. Use {option('engine', 'local')}")
             case None:
                 yield _typed_table(name, read_columnar(session, name, "orc"), options, notify, snapshot)
@@ -112,12 +118,18 @@ def _typed_table(
         raise DataError(f"{name} has several columns named {twice!r}. Rename or drop all but one")
     trained = options.trained_decimal if isinstance(options, TrainedOptions) else None
     notation = Notation(options.decimal or trained, options.gaps(is_text=False), options.decimal)
-    reader = TypedReader(name, frame.columns, notation, batch_rows(frame))
+    reader = TypedReader(name, frame.columns, notation, batch_rows(frame, _elements(by_position(frame))))
     frame, current = by_position(frame), _partition_count(frame)
     partitions = _plan(frame, current, f"batches of {reader.rows:,} rows (spark.kferry.batchRows)", notify)
     if partitions != current:
         frame = frame.repartition(partitions) if partitions > current else frame.coalesce(partitions)
     return SparkTable(frame, reader, frame.schema.fields, partitions, notify, snapshot=snapshot)
+
+
+def _elements(frame: DataFrame) -> int:
+    """How many values a row has in its vectors, as the first of each column shows."""
+    firsts = (frame.select(name).dropna().head() for name in spark_vectors(frame))
+    return sum(len(row[0]) for row in firsts if row)
 
 
 def _delimited_table(lines: DataFrame, reader: DelimitedReader, notify: Callable[[str], None]) -> SparkTable:

@@ -14,6 +14,7 @@ from ...model import DataError, Feature, Model, TextInput, option, quoted
 from ...model.expressions import fill_missing
 from ...model.graph import is_portable
 from ...reporting import Summary, counted, percent, setting_texts, weight_factors
+from ...scorers import Binder
 from ...tables import name_key
 from ..labeling import BY_COLUMN, with_input_names
 from ..preparation import Preparation, PreparationOptions, TrainingRows, refuse_bad_rows
@@ -40,8 +41,19 @@ def search_settings(job: TrainingJob, old: Model | None) -> Settings:
     return Settings.of(job, k=job.k or old.k, **{name: recorded[name] for name in names & recorded.keys()})
 
 
-def named_for(job: TrainingJob, old: Model, available: Sequence[str]) -> Model:
+def named_for(job: TrainingJob, old: Model, available: Sequence[str], vectors: Sequence[str]) -> Model:
     """A model whose inputs have no names, with those of the table's columns if it is plain which they are."""
+    if vectors and Binder.of(old).takes_any_vector(available):
+        chosen = PreparationOptions.of(job).for_columns(available)
+        if (
+            len(
+                found := [
+                    name for name in chosen.columns or available if name in vectors and name not in chosen.exclude
+                ]
+            )
+            == 1
+        ):
+            return with_input_names(old, found)
     if old.layout != "positional" or set(old.input_names) <= set(available):
         return old
     if sources := _sources(job, old, available, is_array=False):
@@ -68,11 +80,11 @@ def inherit(job: TrainingJob, old: Model, available: Sequence[str], is_array: bo
         )
 
     # The older model's columns may since have been dropped, so it is no error to exclude one that is absent.
-    gone = {name_key(name) for name in old.input_names if name not in sources}
+    gone = {name_key(name) for name in _names(old, is_array) if name not in sources}
     own = PreparationOptions.of(job, exclude=[name for name in job.exclude if name_key(name) not in gone])
     own = own.for_columns(available)
     if own.columns is None and (absent := gone - set(map(name_key, job.exclude))) and sources:
-        names = quoted([name for name in old.input_names if name_key(name) in absent])
+        names = quoted([name for name in old.column_names if name_key(name) in absent])
         raise DataError(f"the table lacks the older model's {names}. To go on without, name it in {option('exclude')}")
     older = [name for name in sources.values() if name not in own.exclude and name != own.weight_column]
     columns = own.columns or [*older, *(name for name in available if name in own.asked_for and name not in older)]
@@ -81,7 +93,7 @@ def inherit(job: TrainingJob, old: Model, available: Sequence[str], is_array: bo
         not _is_remade(recorded) or vars(own)[name] != vars(_as_options(recorded))[name]
         for name in job.given & {*FEATURE_OPTIONS}
     )
-    same_columns = len(sources) == len(old.inputs) and set(columns) == set(sources.values())
+    same_columns = len(sources) == len(_names(old, is_array)) and set(columns) == set(sources.values())
     same_distance = search_settings(job, old).distance == search_settings(TrainingJob(None), old).distance
     usable = old.has_plain_measure and is_portable(old.steps)
     keeps = _has_own_features(old) and usable and same_columns and same_distance and not told_otherwise
@@ -100,6 +112,11 @@ def inherit(job: TrainingJob, old: Model, available: Sequence[str], is_array: bo
     return Inheritance(replace(own, columns=None if is_array or not sources else columns, **taken))
 
 
+def _names(old: Model, is_array: bool) -> Sequence[str]:
+    """An array has a column for each element of a vector."""
+    return old.input_names if is_array else old.column_names
+
+
 def _recorded(old: Model) -> dict[str, Any]:
     return dict(old.training.settings) if old.training else {}
 
@@ -114,7 +131,7 @@ def _as_options(recorded: Mapping[str, Any]) -> PreparationOptions:
 
 
 def _sources(job: TrainingJob, old: Model, available: Sequence[str], is_array: bool) -> dict[str, str]:
-    """The table's column for each older input that has one. Empty if only the new model's inputs can tell."""
+    """The table's column for each older column that has one. Empty if only the new model's inputs can tell."""
     if (old.layout == "positional" or is_array) and not set(old.input_names) <= set(available):
         chosen = PreparationOptions.of(job).for_columns(available)
         columns = [name for name in chosen.columns or available if name not in (*chosen.exclude, chosen.weight_column)]
@@ -125,7 +142,7 @@ def _sources(job: TrainingJob, old: Model, available: Sequence[str], is_array: b
 def _has_own_features(old: Model) -> bool:
     """Whether settings cannot make them again: they are another tool's, or components that new rows would turn."""
     recorded = _recorded(old)
-    renamed = any(name not in old.input_names for each in BY_COLUMN for name in recorded.get(each) or ())
+    renamed = any(name not in old.column_names for each in BY_COLUMN for name in recorded.get(each) or ())
     return not recorded or renamed or bool(recorded.get("pca") or recorded.get("features_from"))
 
 
@@ -135,7 +152,7 @@ def older_features(old: Model, rows: TrainingRows) -> Preparation:
         Feature(feature.name, feature.expression * factor)
         for feature, factor in zip(old.features, weight_factors(old).tolist(), strict=True)
     ]
-    descriptions = dict.fromkeys(old.input_names, "prepared exactly as in the older model")
+    descriptions = dict.fromkeys(old.column_names, "prepared exactly as in the older model")
     limits = old.training.limits if old.training else {}
     preparation = Preparation(old.inputs, features, rows.warnings, descriptions, limits)
     if old.may_miss_features and rows.blocks.reduce(partial(_count_gaps, preparation.engine())):
@@ -179,7 +196,7 @@ def changes(old: Model, new: Model, settings: Mapping[str, Any]) -> Iterator[str
     if _has_own_features(old) and not settings.get("features_from"):
         yield "The features were prepared anew, and not taken from the older model"
     if "positional" not in (old.layout, new.layout):
-        yield from _differences("Columns", old.input_names, new.input_names)
+        yield from _differences("Columns", old.column_names, new.column_names)
     before, now = dict(setting_texts(_recorded(old))), dict(setting_texts(dict(settings)))
     for name in sorted({*before, *now} - {each.replace("_", "-") for each in _UNTOLD} if before else ()):
         if before.get(name) != now.get(name) and not (name == "k" and old.k == new.k):

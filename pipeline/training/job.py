@@ -39,14 +39,15 @@ def train(job: TrainingJob) -> TrainingRun:
 
     sources = [path for each in (match, start) if each for path in each.paths]
     _check_folder(job, sources)
-    if not on_spark and (values := as_array(job.data)) is not None:
+    data, values = job.data, None if on_spark else as_array(job.data)
+    if values is not None and older and older.model.lone_vector and job.weight is None:
+        data, values = {older.model.lone_vector: values}, None
+    if values is not None:
         run = _train_on_array(values, plan)
     elif job.weight is not None and not isinstance(job.weight, str):
         raise UsageError(f"{option('weight')} must be the name of a column, unless the rows are an array")
     else:
-        with open_source(
-            job.data, reading, job, [name for name in job.columns or () if not is_pattern(name)]
-        ) as source:
+        with open_source(data, reading, job, [name for name in job.columns or () if not is_pattern(name)]) as source:
             sources.extend(source.paths)
             _check_folder(job, sources)
             run = _train_on_table(source, plan)
@@ -72,9 +73,9 @@ def _train_on_table(source: TableSource[Batch], plan: Plan) -> TrainingRun:
     if describer := Describer.of(source, job, default_gaps, job.categorical):
         job = _without_described(job, describer, keeps_columns=plan.older is not None)
     if plan.start_from:
-        plan = replace(plan, start_from=named_for(job, plan.start_from, source.columns))
+        plan = replace(plan, start_from=named_for(job, plan.start_from, source.columns, source.vectors))
     if plan.match:
-        plan = replace(plan, match=named_for(job, plan.match, source.columns))
+        plan = replace(plan, match=named_for(job, plan.match, source.columns, source.vectors))
     old = plan.older
     taken = inherit(job, old, source.columns, is_array=False) if old else Inheritance(job)
     known = Known(old.inputs if old else (), {} if old else ordered_levels(job.data), default_gaps)

@@ -8,7 +8,7 @@ import numpy as np
 from ...clustering.datasets import Block
 from ...engine import LARGEST, Engine, evaluate
 from ...engine.sums import Moments
-from ...model import ColumnLimits, DataError, Input, Model, NumberInput, RowError, TextInput, option
+from ...model import ColumnLimits, DataError, Input, Model, NumberInput, RowError, TextInput, option, vector_spans
 from ...model.expressions import MISSING
 from ..preparation import RawPart, TrainingRows, empty_rows, find_column
 
@@ -16,6 +16,8 @@ from ..preparation import RawPart, TrainingRows, empty_rows, find_column
 def ordering_input(name: str, rows: TrainingRows) -> Input:
     """Checked before the fit. The column need not be one that is clustered."""
     name = find_column("order_by", name, rows.columns)
+    if name in vector_spans(rows.inputs):
+        raise DataError(f"{option('order_by')} needs one number in each row, and {name!r} holds vectors")
     column = next((each for each in rows.inputs if each.name == name), NumberInput(name))
     if isinstance(column, TextInput) and name not in rows.options.orders and column.categories != ("false", "true"):
         raise DataError(f"{option('order_by')} needs numbers, and {name!r} holds categories. See {option('ordinal')}")
@@ -34,7 +36,7 @@ def ordered_by(column: Input, model: Model, rows: TrainingRows, limits: ColumnLi
 
 
 def _of_input(engine: Engine, column: Input, limits: ColumnLimits | None, block: Block) -> Moments:
-    values = block.values[:, engine.model.input_names.index(column.name)]
+    values = np.asarray(block.values[:, engine.model.input_names.index(column.name)], np.float64)
     if isinstance(column, TextInput):
         ranks = {category: float(rank) for rank, category in enumerate(column.categories)}
         values = evaluate([column], [column.lookup(ranks, MISSING, MISSING)], [values])[0]

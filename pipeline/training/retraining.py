@@ -11,7 +11,18 @@ from numpy.typing import NDArray
 from ...clustering.datasets import Block
 from ...engine import BAD_ROW, Engine, Floats, Positions
 from ...engine.sums import Sums
-from ...model import DataError, Model, NumberInput, TextInput, output_name, quoted
+from ...model import (
+    DataError,
+    Model,
+    NumberInput,
+    TextInput,
+    column_of,
+    column_spans,
+    output_name,
+    quoted,
+    vector_inputs,
+    vector_spans,
+)
 from ...model.expressions import ordered_steps
 from ...model.graph import fed_by
 from ...reporting import Match, center_distances, centers_in_units, feature_engine, listed
@@ -55,7 +66,7 @@ def carry_over(old: Model, rows: TrainingRows, preparation: Preparation) -> OldC
             centers = np.where(np.isnan(centers) & ~unknown.all(), overall, centers)
     places = np.flatnonzero(~np.isnan(centers).any(axis=1))
     if not places.size:
-        raise DataError(f"the older model can score no row of this table. It needs {quoted(old.input_names)}")
+        raise DataError(f"the older model can score no row of this table. It needs {quoted(old.column_names)}")
     return OldCenters(old, places.tolist(), centers[places])
 
 
@@ -68,20 +79,33 @@ def _columns_for(old: Model, rows: TrainingRows) -> dict[str, str]:
                 "One has no column names, so they can be paired only by position"
             )
         return {name: each.name for name, each in zip(old.input_names, rows.inputs, strict=True)}
-    return columns_by_name(old, rows.columns)
+    columns, spans = columns_by_name(old, rows.columns), column_spans(rows.inputs)
+    for name, span in column_spans(old.inputs).items():
+        if (now := spans.get(columns.get(name, ""))) and now.stop - now.start != span.stop - span.start:
+            raise DataError(
+                f"column {columns[name]!r} has length {now.stop - now.start}, "
+                f"but the older model's has length {span.stop - span.start}"
+            )
+    return {each.name: columns[column_of(each)] for each in old.inputs if column_of(each) in columns}
 
 
 def columns_by_name(old: Model, table: Sequence[str]) -> dict[str, str]:
     available = {name_key(name): name for name in table} | {name: name for name in table}
-    columns = {name: found for name in old.input_names if (found := available.get(name, available.get(name_key(name))))}
+    columns = {
+        name: found for name in old.column_names if (found := available.get(name, available.get(name_key(name))))
+    }
     if not columns:
-        raise DataError(f"the table has none of the older model's columns: {quoted(old.input_names)}")
+        raise DataError(f"the table has none of the older model's columns: {quoted(old.column_names)}")
     return columns
 
 
 def _exact_coordinates(old: Model, columns: dict[str, str], preparation: Preparation) -> Floats:
     """Shape (old clusters, new features), with NaN for the rest."""
     numbers = {each.name for each in preparation.inputs if isinstance(each, NumberInput)}
+    columns = dict(columns)
+    for span in old.vectors.values():  # Each element stands for the new one in the same place.
+        if (column := columns.get((elements := old.input_names[span])[0])) in vector_spans(preparation.inputs):
+            columns |= zip(elements, (each.name for each in vector_inputs(column, len(elements))), strict=True)
     in_units = {columns[name]: values for name, values in centers_in_units(old).items() if columns.get(name) in numbers}
     gaps = np.full(old.k, np.nan)
     centers = preparation.engine().features([in_units.get(each.name, gaps) for each in preparation.inputs]).copy()

@@ -19,6 +19,7 @@ from ....model import (
     UnsupportedModelError,
     expressions as ex,
     with_metadata,
+    with_vectors,
 )
 from ....model.limits import MAX_CENTER_VALUES, MAX_EXPRESSION_NODES, check_centers, check_limit
 from ..interface import Interface
@@ -26,7 +27,7 @@ from ..labels import feature_labels
 from .cells import number
 from .evaluation import evaluate
 from .expanded import read_expanded
-from .feeds import read_feeds
+from .feeds import read_feeds, stated_vectors
 from .linking import link, parse
 from .nodes import Node, ancestry
 from .scanned import read_scanned
@@ -51,12 +52,13 @@ def read_onnx(data: bytes) -> Model:
     expressions = {
         node: _expressions(node, each, search.row_axis) for node, each in zip(sources, tensors, strict=False)
     }
+    inputs = [
+        TextInput(name, tuple(work.categories.get(name, ()))) if feed.type == "string" else NumberInput(name)
+        for feed in feeds
+        for name in feed.columns
+    ]
     model = Model(
-        inputs=[
-            TextInput(name, tuple(work.categories.get(name, ()))) if feed.type == "string" else NumberInput(name)
-            for feed in feeds
-            for name in feed.columns
-        ],
+        inputs=with_vectors(inputs, stated_vectors(document)),
         features=_features(search, expressions),
         centers=np.hstack([run.centers for run in search.runs]),
         measure=search.measure,

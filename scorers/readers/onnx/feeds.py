@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from onnx import ModelProto, ValueInfoProto
 
-from ....model import InvalidModelError, Layout, UnsupportedModelError, positional_names
+from ....model import InvalidModelError, Layout, UnsupportedModelError, positional_names, vector_inputs
 from ..interface import Feed
 from .nodes import ancestry
 from .search import Search
@@ -13,6 +13,7 @@ from .tensors import Work, kind_of
 
 _ARRAY_NAMES = ("X", "x", "input", "float_input", "double_input")
 """What converters and their manuals call an array. A lone column of another name is bound by that name."""
+_VECTOR_MARK = '{"vector": true}'
 _REARRANGING = ("ArrayFeatureExtractor", "Concat", "FeatureVectorizer", "Gather", "OneHotEncoder", "Reshape", "Split")
 
 
@@ -23,24 +24,33 @@ class _Columns(msgspec.Struct):
     by_position: bool
 
 
+def stated_vectors(document: ModelProto) -> dict[str, int]:
+    """The inputs that kferry has marked as vector columns, with their lengths."""
+    marked = (each for each in document.graph.input if each.doc_string == _VECTOR_MARK)
+    return {each.name: sizes[1].dim_value for each in marked if len(sizes := each.type.tensor_type.shape.dim) == 2}
+
+
 def read_feeds(document: ModelProto, search: Search) -> tuple[tuple[Feed, ...], Layout]:
     constants = {tensor.name for tensor in document.graph.initializer}
     inputs = [each for each in document.graph.input if each.name not in constants]
     widths = [_width(each, search, alone=len(inputs) == 1) for each in inputs]
     Work(rehearsal=True).spend(nodes=4 * sum(widths))
 
-    if len(inputs) == 1:
+    vectors = stated_vectors(document)
+    if len(inputs) == 1 and not vectors:
         (only,), (width,) = inputs, widths
         if isinstance(only.doc_string, str) and only.doc_string.startswith('{"columns"'):
             stated = _stated_columns(only, width)
             return (_feed(only, stated.columns),), "positional" if stated.by_position else "matrix"
         if width > 1 or (only.name in _ARRAY_NAMES and document.producer_name != "kferry"):
             return (_feed(only, positional_names(width)),), "positional"
-    feeds = (
-        _feed(each, [each.name] if width == 1 else [f"{each.name}_{at}" for at in range(width)])
-        for each, width in zip(inputs, widths, strict=True)
-    )
-    return tuple(feeds), "columns"
+
+    def columns(name: str, width: int) -> list[str]:
+        if name in vectors:
+            return [each.name for each in vector_inputs(name, width)]
+        return [name] if width == 1 else [f"{name}_{at}" for at in range(width)]
+
+    return tuple(_feed(each, columns(each.name, width)) for each, width in zip(inputs, widths, strict=True)), "columns"
 
 
 def _feed(given: ValueInfoProto, columns: Sequence[str]) -> Feed:

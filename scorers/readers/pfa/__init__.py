@@ -3,7 +3,7 @@
 from collections import ChainMap
 from dataclasses import replace
 
-from ....model import InvalidModelError, Model, NumberInput, TextInput, with_metadata
+from ....model import InvalidModelError, Model, NumberInput, TextInput, with_metadata, with_vectors
 from ....model.expressions import Function
 from ....model.graph import columns_behind
 from ..interface import Interface
@@ -45,15 +45,17 @@ def _read(data: bytes) -> tuple[Model, Interface]:
     feeds = layout.feeds(columns_behind([feature.expression for feature in features]))
     used = [feed for feed in feeds if feed.columns]
     kinds = [TextInput if feed.type in ("string", "boolean") else NumberInput for feed in used]
+    inputs = [kind(column) for kind, feed in zip(kinds, used, strict=True) for column in feed.columns]
+    is_array = len(used) == 1 and (used[0].vector or not used[0].path) and not layout.vectors
     model = Model(
-        [kind(column) for kind, feed in zip(kinds, used, strict=True) for column in feed.columns],
+        with_vectors(inputs, layout.vectors),
         features,
         geometry.centers,
         geometry.measure,
         geometry.power if geometry.measure == "minkowski" else 2.0,
         outputs.ids,
         outputs.names,
-        layout="positional" if len(used) == 1 and (used[0].vector or not used[0].path) else "columns",
+        layout="positional" if is_array else "columns",
         producer=document.producer,
     )
     rounds = any(isinstance(step, Function) and step.name == "float32" for step in model.steps)

@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
-from ....model import InvalidModelError, UnsupportedModelError, positional_names
+from ....model import InvalidModelError, UnsupportedModelError, element_name, positional_names
 from ....model.expressions import INVALID, MISSING, Expression, Reference, call, choose, fill_missing, lookup
 from ..interface import Feed, Path, ValueType
 from .avro import Json, Schema, Types, shown
@@ -52,6 +52,8 @@ class InputArray(Symbolic):
     prefix: str = ""
     length: int = 0
     closed: bool = False
+    vector: str | None = None
+    """The column that it is, if kferry wrote it. Its length is then stated."""
     description = "the input array"
 
     def at(self, position: int) -> Value:
@@ -59,7 +61,10 @@ class InputArray(Symbolic):
             raise InvalidModelError(f"the input array has no item {position}")
         self.budget.spend(3 + max(position - self.length, 0))
         self.length = max(self.length, position + 1)
-        return self.item.value(f"{self.prefix}{position}")
+        return self.item.value(self.column(position))
+
+    def column(self, position: int) -> str:
+        return f"{self.prefix}{position}" if self.vector is None else element_name(self.vector, position)
 
     def items(self, length: int | None) -> list[Value]:
         """All items, taking there to be `length` of them unless that is settled."""
@@ -97,12 +102,16 @@ class InputLayout:
         for array in arrays:
             array.prefix = "x" if len(arrays) == 1 and not clash else ".".join(array.path) + "_"
 
+    @property
+    def vectors(self) -> dict[str, int]:
+        return {each.vector: each.length for each in self._parts if isinstance(each, InputArray) and each.vector}
+
     def feeds(self, used: Container[str]) -> tuple[Feed, ...]:
         """Another producer's field is a column only if it is in `used`: a table need not bring the others."""
         feeds = []
         for part in self._parts:
             if isinstance(part, InputArray):
-                columns = tuple(f"{part.prefix}{position}" for position in range(part.length))
+                columns = tuple(map(part.column, range(part.length)))
                 feeds.append(replace(part.item.feed(part.path, columns), vector=True))
             elif isinstance(part, InputMap):
                 feeds += [part.item.feed((*part.path, key), (".".join((*part.path, key)),)) for key in part.keys]
@@ -110,7 +119,7 @@ class InputLayout:
                 feeds.append(part if self._is_ours or part.columns[0] in used else replace(part, columns=()))
         return tuple(feeds)
 
-    def _build(self, schema: Json, path: Path, column: str) -> Value:
+    def _build(self, schema: Json, path: Path, column: str, length: Json = None) -> Value:
         self._budget.spend(len(path))
         scalar = self._scalar(schema)
         schema = scalar.schema
@@ -118,11 +127,14 @@ class InputLayout:
             self._budget.reach(schema, len(schema["fields"]))
             paths = [(*path, each["name"]) for each in schema["fields"]]
             return {
-                inner[-1]: self._build(each["type"], inner, self._column(each, inner))
+                inner[-1]: self._build(each["type"], inner, self._column(each, inner), each.get("length"))
                 for each, inner in zip(schema["fields"], paths, strict=True)
             }
         if schema["type"] == "array":
-            self._parts.append(InputArray(path, self._scalar(schema["items"]), self._budget))
+            self._parts.append(array := InputArray(path, self._scalar(schema["items"]), self._budget))
+            if self._is_ours and type(length) is int and length > 0:
+                self._budget.spend(length)
+                array.vector, array.length, array.closed = column, length, True
         elif schema["type"] == "map":
             self._parts.append(InputMap(path, self._scalar(schema["values"])))
         else:
