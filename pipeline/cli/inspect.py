@@ -10,7 +10,7 @@ import numpy as np
 from typer import Argument, Option
 
 from ...engine import Floats
-from ...model import DataError, Input, KferryError, Model, TextInput, TrainingRecord, user_path
+from ...model import DataError, Input, KferryError, Model, TextInput, TrainingRecord, column_spans, user_path
 from ...reporting import (
     SUMMARY_FILE,
     Outline,
@@ -113,12 +113,9 @@ def _model_facts(model: Model) -> dict[str, Any]:
 
 def _columns(model: Model) -> list[tuple[str, Input, int | None]]:
     """Each column's name and input. A vector has its first element, and its length."""
-    inputs, spans = dict(zip(model.input_names, model.inputs, strict=True)), model.vectors
     return [
-        (name, model.inputs[span.start], span.stop - span.start)
-        if (span := spans.get(name))
-        else (name, inputs[name], None)
-        for name in Outline(model).columns
+        (name, model.inputs[span.start], span.stop - span.start if name in model.vectors else None)
+        for name, span in column_spans(model.inputs).items()
     ]
 
 

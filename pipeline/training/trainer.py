@@ -141,9 +141,12 @@ def _recorded_settings(plan: Plan, rows: TrainingRows) -> dict[str, Any]:
 
 def _untold_centers(model: Model, summary: Summary) -> dict[str, tuple[float | None, ...]]:
     """Those that cannot be had by undoing a column's scaling, so that a model file shows what its summary does."""
-    gaps, centers = summary.population.gaps, summary.centers or {}
-    told = {name for name in centers_in_units(model, linear=True) if not gaps.get(name)}
-    return {name: tuple(figures(centers[name])) for name in summary.population.center if name not in told}
+    if not (names := summary.population.center):  # A vector is not among them: it would be a second copy.
+        return {}
+    linear, centers = centers_in_units(model, linear=True), summary.centers or {}
+    return {
+        name: tuple(figures(centers[name])) for name in names if name not in linear or summary.population.gaps[name]
+    }
 
 
 def _labels(model: Model, rows: TrainingRows) -> NDArray[Any] | None:

@@ -2,17 +2,15 @@
 
 from functools import cached_property
 
-from ...model import Model, NumberInput, output_name
+from ...model import Model, NumberInput, column_of, output_name
 from ...model.graph import columns_by_step, fed_by
 
 
 class Outline:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._column_of = {
-            each.name: each.vector or each.name if isinstance(each, NumberInput) else each.name for each in model.inputs
-        }
-        self.columns = list(dict.fromkeys(self._column_of.values()))
+        self._column_of = {each.name: column_of(each) for each in model.inputs}
+        self.columns = list(model.column_names)
         self.singles = [place for place, name in enumerate(model.input_names) if self._column_of[name] == name]
         """The places of the inputs that are part of no vector."""
         self.numbers = [place for place in self.singles if isinstance(model.inputs[place], NumberInput)]
