@@ -17,7 +17,7 @@ _MOST_TRAITS = 6
 _SHARE_OF_STRONGEST = 0.3
 _SLIGHT = 0.25  # In standard deviations of the population.
 _UNLIKE = 1.1
-"""A cluster is tight or loose if its spread is this many times smaller or larger than the median cluster's."""
+"""A cluster is tight or loose if its spread is this many times smaller or larger than the median."""
 
 
 @dataclass(frozen=True)
@@ -92,17 +92,15 @@ class VectorContrast(Contrast):
 
     stds: Floats
     """For each cluster, the root of its rows' mean squared distance from their mean."""
-
-    @cached_property
-    def _usual(self) -> float:
-        return float(np.median(self.stds[self.stds > 0]))
+    usual: float
+    """The median of those, in which a cluster counts by its weight."""
 
     def trait(self, place: int) -> str:
         name, std = shortened(self.name), self.stds.item(place)
         if not std:
             return f"one value of {name}"
-        kind = "tight" if std * _UNLIKE < self._usual else "loose" if std > self._usual * _UNLIKE else "typical"
-        own, usual = (number(each, self._usual) for each in (std, self._usual))
+        kind = "tight" if std * _UNLIKE < self.usual else "loose" if std > self.usual * _UNLIKE else "typical"
+        own, usual = (number(each, self.usual) for each in (std, self.usual))
         return f"{kind} in {name}: spread {own}, against a median of {usual}"
 
 

@@ -15,6 +15,7 @@ from .records import Cluster, Finding, FindingKind, Group
 REVEALING_ROWS = 5
 
 _TRAITS = 3
+_MOST_NAMED = 20
 _CLEAR = 0.5  # In standard deviations of the population.
 _DIFFUSE = 2.0
 _OVERLAP_ROWS = 10
@@ -96,7 +97,7 @@ def _cause(places: list[int], population: Group, shifts: Mapping[str, Floats], s
     strongest = np.argsort(-sizes, axis=1, kind="stable")[:, :_TRAITS]
     sizes = np.take_along_axis(sizes, strongest, axis=1)
     columns = dict.fromkeys(names[at] for at in strongest[sizes >= np.maximum(sizes[:, :1] / 2, _CLEAR)].tolist())
-    if not columns:
+    if not columns or (len(places) > _MOST_NAMED and len(columns) > _TRAITS):  # Then k is the cause, and no column.
         return ""
     first = next(iter(columns))
     remedies = [option("scale", "auto")] * (scale != "auto" and first in population.mean)
@@ -113,4 +114,4 @@ def code_findings(columns: Sequence[str]) -> list[Finding]:
 def _subject(clusters: Sequence[Cluster]) -> str:
     if len(clusters) == 1:
         return f"Cluster {clusters[0].id} ({counted(clusters[0].size, 'row')})"
-    return f"Clusters {listed([each.id for each in clusters], 20)}"
+    return f"Clusters {listed([each.id for each in clusters], _MOST_NAMED)}"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
@@ -10,19 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...clustering import weighted_quantile
 from ...clustering.datasets import Block, Dataset
 from ...engine import Floats
 from ...engine.sums import Moments
 from ..descriptions import ColumnContrast, Contrast, VectorContrast
 from ..records import Cut, Figures, Group, Scaled, State, figures
 from .cutting import Kept
+from .moments import SlabMoments
 from .space import centers_in_units, weight_factors
 from .states import CategoryStates
 from .tally import ClusterTally, Tallier
-
-_EXACT_CELLS = 20_000
-_LEAST_VARIANCE = 2.0**-7
-"""Of the mean square. Above this, taking the squared mean from that costs under two of a double's sixteen digits."""
 
 
 @dataclass(frozen=True)
@@ -34,27 +32,13 @@ class Spread:
     variance: Floats
 
     @staticmethod
-    def of(moments: Moments) -> "Spread":
+    def of(moments: Moments | SlabMoments) -> "Spread":
         pooled = moments.pooled()
         return Spread(
             np.vstack([moments.weight(), pooled.weight()]),
             np.vstack([moments.mean(), pooled.mean()]),
-            np.vstack([_variances(moments), pooled.variance()]),
+            np.vstack([moments.variance(), pooled.variance()]),
         )
-
-
-def _variances(moments: Moments) -> Floats:
-    """`Moments.variance` takes microseconds for each cell. In a large table, only the cells that need it get it."""
-    if (weight := moments.weight()).size <= _EXACT_CELLS:
-        return moments.variance()
-    squares = moments.squares.over(weight)
-    variance = squares - moments.mean() ** 2
-    rows, columns = np.nonzero(variance < _LEAST_VARIANCE * squares)
-    for start in range(0, len(rows), _EXACT_CELLS):
-        row, column = rows[start : start + _EXACT_CELLS], columns[start : start + _EXACT_CELLS]
-        cells = (replace(each, digits=each.digits[row, :, column, None], width=1) for each in vars(moments).values())
-        variance[row, column] = Moments(*cells).variance()[:, 0]
-    return variance
 
 
 @dataclass(frozen=True)
@@ -79,8 +63,7 @@ class Breakdown:
 
 def breakdowns(tallier: Tallier, tally: ClusterTally) -> dict[str, Breakdown]:
     """By column. The states for other text and for gaps are kept only if a row is in them."""
-    model = tallier.model
-    rows, weights = _with_total(tally.state_rows.reshape(model.k, -1)), _state_weights(tally)
+    rows, weights = _with_total(tally.state_rows.T), _state_weights(tally)
     found = {}
     for name, column, (start, end) in zip(tallier.names, tallier.columns, pairwise(tallier.offsets), strict=True):
         kept = [
@@ -173,7 +156,9 @@ class Measures:
     def _contrast(self, name: str) -> Contrast:
         if vector := self._vectors.get(name):
             variance = np.nan_to_num(vector.variance)
-            return VectorContrast(name, vector.gaps, *self._parting(variance), np.sqrt(variance[:-1]))
+            stds = np.sqrt(variance[:-1])
+            usual = weighted_quantile(stds[stds > 0], self._weights[:-1][stds > 0], 0.5)
+            return VectorContrast(name, vector.gaps, *self._parting(variance), stds, usual)
         column = self.by_state[name]
         if places := self._outline.own_features.get(name):
             at = [self._feature_at[place] for place in places]
@@ -261,7 +246,7 @@ def _categories(column: Breakdown) -> list[str]:
 
 def _state_weights(tally: ClusterTally) -> Floats:
     weights = tally.state_rows.astype(np.float64) if tally.state_weights is None else tally.state_weights.total()
-    return _with_total(weights.reshape(len(tally.sizes), -1))
+    return _with_total(np.ascontiguousarray(weights.reshape(tally.state_rows.shape).T))
 
 
 def _by_name(names: Sequence[str], matrix: Floats) -> list[Figures]:

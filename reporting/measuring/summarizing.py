@@ -95,7 +95,7 @@ def summarize(
     drawn = thinned(with_rescued(sample, tally.rescued), weights[:-1], size, seed)
     silhouette, silhouette_rows = cluster_silhouettes(model, drawn, weights[:-1], seed)
     apart = center_distances(model)
-    nearest = [model.ids[other] if model.k > 1 else None for other in apart.nearest]
+    nearest = [model.ids[int(other)] if model.k > 1 else None for other in apart.nearest]
     by_cluster = {
         "description": descriptions(model.ids, measures.sizes, weights, nearest, apart.nearest_distance, by_column),
         "wcss": squares,

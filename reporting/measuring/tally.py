@@ -16,6 +16,7 @@ from ...engine.sums import Moments, Sums
 from ...model import DataError, Feature, Model, TextInput
 from ...model.expressions import Lookup
 from ...model.graph import missing_markers, prepared_values
+from .moments import SlabMoments
 from .outline import Outline
 from .space import observed
 from .states import CategoryStates, Ranges
@@ -26,6 +27,7 @@ RESCUED_ROWS = 20
 
 _CHUNK_VALUES = 2**19
 _LEAST_CHUNK_ROWS, _MOST_CHUNK_VALUES = 2048, 2**22
+_COLUMNS_AT_ONCE = 16
 _COSTLY_LABEL = 2048
 """Clusters × features. From here on, keeping a row's label for the second pass costs less than finding it again."""
 
@@ -71,7 +73,7 @@ def ranks(groups: NDArray[np.int32]) -> NDArray[np.intp]:
 
 @dataclass(frozen=True)
 class Measured:
-    numbers: Moments
+    numbers: SlabMoments
     distances: Moments
 
     @staticmethod
@@ -79,7 +81,7 @@ class Measured:
         numbers: Floats, distances: Floats, positions: NDArray[np.int32], k: int, weights: Floats | None
     ) -> "Measured":
         return Measured(
-            Moments.of(numbers, positions, k, weights), Moments.of(distances[:, None], positions, k, weights)
+            SlabMoments.of(numbers, positions, k, weights), Moments.of(distances[:, None], positions, k, weights)
         )
 
     def __add__(self, other: "Measured") -> "Measured":
@@ -95,11 +97,11 @@ class ClusterTally:
     sizes_with_weight: NDArray[np.intp]
     weighted: Measured
     unweighted: Measured
-    features: Moments
+    features: SlabMoments
     """Of those that do not follow from the states, and then of the `unmixed` columns."""
     farthest: Floats
     state_rows: NDArray[np.intp]
-    """Shape (clusters × the states of all columns,)."""
+    """Shape (the states of all columns, clusters)."""
     state_weights: Sums | None
     rescued: Rescued
     vectors: dict[str, VectorTally]
@@ -203,7 +205,7 @@ class Tallier:
             weights = None if weights is None else weights[good]
 
         seen = observed(values, self.model, self._markers, self.outline.singles)
-        numbers = np.ascontiguousarray(seen if len(self._numbers) == len(self.columns) else seen[:, self._numbers])
+        numbers = seen if len(self._numbers) == len(self.columns) else seen[:, self._numbers]
         sizes, farthest = np.bincount(positions, minlength=k), np.zeros(k)
         np.maximum.at(farthest, positions, distances)
         with size_errors():
@@ -214,7 +216,7 @@ class Tallier:
                 sizes if weights is None else np.bincount(positions[weights > 0], minlength=k),
                 weighted,
                 weighted if weights is None else Measured.of(numbers, distances, positions, k, None),
-                Moments.of(features, positions, k, weights),
+                SlabMoments.of(features, positions, k, weights),
                 farthest,
                 *self._count_states(seen, positions, weights),
                 self._rescue(values, positions),
@@ -224,20 +226,30 @@ class Tallier:
     def _count_states(
         self, values: Floats, positions: NDArray[np.int32], weights: Floats | None
     ) -> tuple[NDArray[np.intp], Sums | None]:
-        size = self.model.k * self.offsets[-1]
-        first_cells = positions.astype(np.intp) * self.offsets[-1]
-        cells = np.empty((len(self.columns), len(values)), dtype=np.intp)
-        for place, column in enumerate(self.columns):
-            np.add(first_cells, column.classify(values[:, place]), out=cells[place])
-            cells[place] += self.offsets[place]
-        rows = np.bincount(cells.ravel(), minlength=size)
+        k, own, total = self.model.k, positions.astype(np.intp), self.offsets[-1]
+        rows = np.empty((total, k), np.intp)
+        cells = np.empty((len(self.columns), 0 if weights is None else len(values)), np.int32)
+        for place, (column, offset, own_values) in enumerate(
+            zip(self.columns, self.offsets, _columns(values), strict=False)
+        ):
+            found, count = column.classify(own_values).astype(np.intp) * k + own, len(column.states)
+            rows[offset : offset + count] = np.bincount(found, minlength=count * k).reshape(count, k)
+            if weights is not None:
+                cells[place] = found + offset * k
         if weights is None:
             return rows, None
-        return rows, Sums.of(np.tile(weights, len(cells))[:, None], cells.ravel().astype(np.int32), size)
+        return rows, Sums.of(np.tile(weights, len(cells))[:, None], cells.ravel(), rows.size)
 
     def _rescue(self, values: Floats, positions: NDArray[np.int32]) -> Rescued:
         rows = np.flatnonzero(self._scarce.take(positions))
         return Rescued.of(values[rows], positions[rows], row_hashes(values[rows], self._seed), self._rescued_rows)
+
+
+def _columns(values: Floats) -> Iterator[Floats]:
+    """A few are copied out at a time, since each step down one column of a wide table misses the cache."""
+    for start in range(0, values.shape[1], _COLUMNS_AT_ONCE):
+        few = values[:, start : start + _COLUMNS_AT_ONCE]
+        yield from (few if values.flags.f_contiguous else np.ascontiguousarray(few)).T
 
 
 def _features_by_state(

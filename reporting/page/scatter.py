@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ...engine import Floats
 from ...model import Model, TextInput
@@ -73,7 +74,8 @@ def scatter_data(summary: Summary, model: Model, view: View) -> Scatter:
 
     shown = np.full(model.k, -1)
     shown[[each.position for each in view.clusters]] = range(len(view.clusters))
-    components = _component_axes(summary, model, view, points)
+    with threadpool_limits(1):  # On matrices this small, a busy machine's threads spend seconds waiting for each other.
+        components = _component_axes(summary, model, view, points)
     return Scatter(shown[points.positions].tolist(), axes, _opening_pair(summary, columns, axes), components)
 
 

@@ -16,6 +16,8 @@ TELLING_COLUMNS = 50
 """What is shown of a table with more than `MOST_COLUMNS`."""
 
 _MOST_CELLS = 10_000
+_LIKELY_CELLS = 2500
+"""About what fits. A summary that was cut starts from this, since each try at a page takes a second."""
 _COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#7f7f26")
 """Mostly Okabe and Ito's palette, which color-blind readers can tell apart."""
 _SHAPES = ("circle", "square", "diamond", "triangle-up", "cross", "triangle-down", "x")
@@ -47,7 +49,8 @@ class View:
             Shown(summary.clusters[place], place, _COLORS[turn % len(_COLORS)], _SHAPES[turn % len(_SHAPES)])
             for turn, place in enumerate(largest)
         ]
-        room = TELLING_COLUMNS if len(summary.columns) > MOST_COLUMNS else _MOST_CELLS // len(clusters)
+        room = (_LIKELY_CELLS if summary.cut else _MOST_CELLS) // len(clusters)
+        room = min(room, TELLING_COLUMNS) if len(summary.columns) > MOST_COLUMNS else room
         first = clusters[0].cluster
         within = {name: scaled_total(summary.clusters, summary.cut, [name]) for name in first.scaled.wcss}
         features = sorted(within, key=lambda name: within[name] - (summary.population.scaled.wcss[name] or 0.0))
