@@ -13,7 +13,7 @@ MOST_CLUSTERS = 100
 _MOST_FIGURES = 200_000
 """A summary with no more than this, which is about 5 MB, is whole."""
 _CUT_FIGURES = 80_000
-_OF_CLUSTER, _OF_NUMBER, _OF_FEATURE = 20, 6, 5
+_OF_CLUSTER, _OF_NUMBER, _OF_FEATURE = 30, 6, 5
 
 
 class Kept(NamedTuple):

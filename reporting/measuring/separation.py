@@ -106,26 +106,28 @@ def thinned(sample: Points, cluster_weights: Floats, size: int, seed: int) -> Po
     return Points(sample.values[rows[heavy]], positions[heavy], weights[heavy])
 
 
-def cluster_silhouettes(model: Model, points: Points, cluster_weights: Floats, seed: int) -> tuple[Floats, int]:
+def cluster_silhouettes(engine: Engine, points: Points, cluster_weights: Floats, seed: int) -> tuple[Floats, int]:
     """Each cluster's mean silhouette, and the number of rows behind them. NaN where it has no meaning."""
+    model = engine.model
     if not model.has_plain_measure or np.count_nonzero(cluster_weights) < 2:
         return np.full(model.k, np.nan), 0
     size = min(SILHOUETTE_ROWS, max(_SILHOUETTE_VALUES // len(model.features), SILHOUETTE_ROWS // 4))
     if len(points.values) > size and np.count_nonzero(cluster_weights) * _LEAST_ROWS_PER_CLUSTER > size:
         return np.full(model.k, np.nan), 0
     rows = thinned(points, cluster_weights, size, seed)
-    features = filled_features(model, rows.values, rows.positions)
+    features = filled_features(engine, rows.values, rows.positions)
     values = silhouettes(features, rows.positions, rows.weights, model.measure)
     return _cluster_means(values, rows, model.k), len(values)
 
 
 @np.errstate(all="ignore")
-def borderline_shares(model: Model, points: Points, between_centers: Floats | None) -> Floats:
+def borderline_shares(engine: Engine, points: Points, between_centers: Floats | None) -> Floats:
     """The share of each cluster that lies in the last quarter of the way from its center to a boundary."""
+    model = engine.model
     if between_centers is None or model.k == 1:
         return np.full(model.k, np.nan)
     power = 2 if model.measure == "euclidean" else 1
-    totals = Engine(model).all_distances(points.values) ** power
+    totals = engine.all_distances(points.values) ** power
     own = np.take_along_axis(totals, points.positions[:, None], axis=1)
     way_left = (totals - own) / between_centers[points.positions] ** power  # NaN for a row's own center.
     return _cluster_means(np.fmin.reduce(way_left, axis=1) < _BORDER, points, model.k)

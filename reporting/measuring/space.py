@@ -20,9 +20,9 @@ def weight_factors(model: Model) -> Floats:
     return np.array([feature.weight for feature in model.features]) ** (1 / power)
 
 
-def filled_features(model: Model, values: Floats, positions: Positions) -> Floats:
+def filled_features(engine: Engine, values: Floats, positions: Positions) -> Floats:
     """Rows on the clustering scale. A feature left missing is taken from the row's center."""
-    features = Engine(Model(model.inputs, model.features, model.centers[:1])).features(values)
+    model, features = engine.model, engine.features(values)
     rows, places = np.nonzero(np.isnan(features))
     features[rows, places] = model.centers[positions[rows], places]
     features *= weight_factors(model)

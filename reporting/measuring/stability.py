@@ -10,8 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...clustering import Sample, SearchSample, Settings, Space
-from ...engine import Floats, Positions
-from ...model import Model
+from ...engine import Engine, Floats, Positions
 from ..records import Points
 from .separation import SAMPLED_POINTS, thinned
 from .space import filled_features, weight_factors
@@ -24,15 +23,16 @@ _MOST_WORK = 2**27
 
 
 def stabilities(
-    model: Model, points: Points, cluster_weights: Floats, other_runs: Sequence[Floats], seed: int
+    engine: Engine, points: Points, cluster_weights: Floats, other_runs: Sequence[Floats], seed: int
 ) -> Floats:
     """Each cluster's Jaccard overlap with its best match, averaged over the halves. NaN where it is not measured."""
+    model = engine.model
     size = max(_ROWS, _ROWS_PER_CLUSTER * model.k)
     too_costly = size > SAMPLED_POINTS or min(size, len(points.values)) * model.centers.size > _MOST_WORK
     if too_costly or not model.has_plain_measure or not 1 < model.k < len(points.values):
         return np.full(model.k, np.nan)
     rows, factors = thinned(points, cluster_weights, size, seed), weight_factors(model)
-    features, centers = filled_features(model, rows.values, rows.positions), model.centers * factors
+    features, centers = filled_features(engine, rows.values, rows.positions), model.centers * factors
     settings = Settings(model.k, distance="manhattan" if model.measure == "manhattan" else "euclidean")
     space, random = Space.plain(len(factors), settings.distance), np.random.default_rng(seed)
 

@@ -74,9 +74,9 @@ def summarize(
 
     Rows that the model refuses are counted and left out. `points` keeps sampled rows for the report.
     """
-    outline = Outline(model)
-    sample, whole = _scored_sample(model, blocks, facts, seed)
-    tallier = _plan(outline, sample, whole, splits, seed)
+    outline, engine = Outline(model), Engine(model, threads=1)
+    sample, whole = _scored_sample(engine, blocks, facts, seed)
+    tallier = _plan(outline, engine, sample, whole, splits, seed)
     blocks = tallier.labeled(blocks)
     tally = blocks.reduce(tallier)
     distances = Spread.of(tally.weighted.distances)
@@ -93,7 +93,7 @@ def summarize(
 
     size = min(SAMPLED_POINTS, max(_POINT_VALUES // len(model.inputs), _LEAST_POINTS))
     drawn = thinned(with_rescued(sample, tally.rescued), weights[:-1], size, seed)
-    silhouette, silhouette_rows = cluster_silhouettes(model, drawn, weights[:-1], seed)
+    silhouette, silhouette_rows = cluster_silhouettes(engine, drawn, weights[:-1], seed)
     apart = center_distances(model)
     nearest = [model.ids[int(other)] if model.k > 1 else None for other in apart.nearest]
     by_cluster = {
@@ -104,8 +104,8 @@ def summarize(
         "nearest": nearest,
         "nearest_distance": figures(apart.nearest_distance),
         "silhouette": figures(silhouette),
-        "borderline": figures(borderline_shares(model, drawn, apart.matrix)),
-        "stability": figures(stabilities(model, drawn, weights[:-1], _other_runs(facts), seed)),
+        "borderline": figures(borderline_shares(engine, drawn, apart.matrix)),
+        "stability": figures(stabilities(engine, drawn, weights[:-1], _other_runs(facts), seed)),
     }
     clusters = [
         Cluster(
@@ -150,7 +150,7 @@ def summarize(
         population=population,
         clusters=clusters,
         vectors={name: span.stop - span.start for name, span in model.vectors.items()},
-        not_measured=_not_measured(model, clusters),
+        not_measured=_not_measured(model, clusters, has_spare_rows=not whole or len(sample.values) > model.k),
         cut=measures.cut(extent),
         centers=measures.centers(),
         points=drawn if points else None,
@@ -158,19 +158,22 @@ def summarize(
     )
 
 
-def _scored_sample(model: Model, blocks: Dataset[Block], facts: TrainingFacts | None, seed: int) -> tuple[Points, bool]:
+def _scored_sample(
+    engine: Engine, blocks: Dataset[Block], facts: TrainingFacts | None, seed: int
+) -> tuple[Points, bool]:
     """Sampled rows that the model can score, and whether they are all there are."""
+    model = engine.model
     size = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(model.inputs), 1))
     sample = facts.fit.sample if facts else Sampler(blocks, seed).draw(size)
     # A search for many clusters draws many rows. They are in hash order, so any stride of them is a sample too.
     step = round(len(sample.values) / max(_MOST_SAMPLE_VALUES // len(model.inputs), _LEAST_SAMPLE_ROWS)) or 1
     values, weights, whole = sample.values[::step], sample.weights[::step] * step, sample.whole and step == 1
-    positions = Engine(model).positions(values)
+    positions = engine.positions(values)
     scored = slice(None) if (positions != BAD_ROW).all() else positions != BAD_ROW
     return Points(values[scored], positions[scored], weights[scored]), whole
 
 
-def _plan(outline: Outline, sample: Points, whole: bool, splits: int, seed: int) -> Tallier:
+def _plan(outline: Outline, engine: Engine, sample: Points, whole: bool, splits: int, seed: int) -> Tallier:
     model, step = outline.model, len(sample.values) // _SAMPLE_ROWS + 1
     values = observed(sample.values[::step], model, missing_markers(model.steps), outline.singles)
     columns = [
@@ -185,7 +188,9 @@ def _plan(outline: Outline, sample: Points, whole: bool, splits: int, seed: int)
         (n for n in range(RESCUED_ROWS, 1, -1) if n * np.count_nonzero(few < n) * len(model.inputs) <= _RESCUED_VALUES),
         1,
     )
-    return Tallier(outline, columns, (few < rows) & (not whole and model.k <= _MOST_RESCUED_CLUSTERS), rows, seed)
+    return Tallier(
+        outline, engine, columns, (few < rows) & (not whole and model.k <= _MOST_RESCUED_CLUSTERS), rows, seed
+    )
 
 
 def _coded_columns(outline: Outline, sample: Points, separation: Mapping[str, float]) -> list[str]:
@@ -200,16 +205,18 @@ def _coded_columns(outline: Outline, sample: Points, separation: Mapping[str, fl
     return found
 
 
-def _not_measured(model: Model, clusters: Sequence[Cluster]) -> dict[str, str]:
+def _not_measured(model: Model, clusters: Sequence[Cluster], has_spare_rows: bool) -> dict[str, str]:
     """With one cluster, these figures do not exist."""
     if sum(bool(each.weight) for each in clusters) < 2:
         return {}
     if not model.has_plain_measure:
         reason = "the model's measure is not Euclidean or Manhattan"
-    elif all(each.size <= 1 for each in clusters):
-        reason = "no cluster has more than one row"
+    elif not has_spare_rows:
+        reason = "there are no more distinct rows than clusters"
     else:
-        reason = "a quick sample is too small for so many clusters" + " and features" * (model.k <= 500)
+        reason = "a quick sample is too small for so many clusters" + " and features" * (
+            model.k <= _MOST_RESCUED_CLUSTERS
+        )
     lacking = (name for name in ("silhouette", "stability") if all(getattr(each, name) is None for each in clusters))
     beyond = ("borderline", "center_distances") if model.k > MATRIX_CLUSTERS else ()
     return dict.fromkeys(lacking, reason) | dict.fromkeys(beyond, f"there are over {MATRIX_CLUSTERS} clusters")

@@ -131,6 +131,7 @@ class Tallier:
     def __init__(
         self,
         outline: Outline,
+        engine: Engine,
         columns: list[Ranges | CategoryStates],
         scarce: NDArray[np.bool_],
         rescued_rows: int,
@@ -144,14 +145,14 @@ class Tallier:
         self.by_state = dict(_features_by_state(outline, columns))
         """One-hot features need no matrix: their figures follow from the weights of their column's states."""
         self.computed = [place for place in outline.single_features if place not in self.by_state]
-        self.vectors = {name: VectorTallier(outline, name) for name in model.vectors}
+        self.vectors = {name: VectorTallier(outline, engine, name) for name in model.vectors}
         mixed = [name for at in outline.numbers if (name := model.input_names[at]) not in outline.own_features]
         prepared = prepared_values(model.steps, [each.expression for each in model.features]) if mixed else {}
         self.unmixed = {name: prepared[name] for name in mixed if name in prepared}
         """Columns that only feed mixtures, such as components, are measured as they stand just before those."""
         self._markers = missing_markers(model.steps)
         self._numbers = [at for at, column in enumerate(columns) if isinstance(column, Ranges)]
-        self.engine = self._feature_engine = Engine(model, threads=1)
+        self._engine = self._feature_engine = engine
         if self.unmixed or 0 < len(self.computed) < len(model.features):
             features = [*(model.features[place] for place in self.computed), *starmap(Feature, self.unmixed.items())]
             self._feature_engine = Engine(Model(model.inputs, features, np.zeros((1, len(features)))), threads=1)
@@ -177,7 +178,7 @@ class Tallier:
     def _label(self, block: Block) -> _Labeled:
         if isinstance(block, _Labeled):
             return block
-        return _Labeled(block.values, block.weights, assignment=self.engine.assign(block.values))
+        return _Labeled(block.values, block.weights, assignment=self._engine.assign(block.values))
 
     def _chunks(self, block: Block) -> Iterator[Block]:
         step = max(_CHUNK_VALUES // max(len(self.computed), len(self.columns), 1), 32 * self.model.k)
@@ -185,7 +186,7 @@ class Tallier:
         return (block.cut(slice(start, start + step)) for start in range(0, len(block.values), step))
 
     def _deviations(self, turns: NDArray[np.int32], places: list[int], centers: Floats, block: Block) -> Sums:
-        positions = block.assignment.positions if isinstance(block, _Labeled) else self.engine.positions(block.values)
+        positions = block.assignment.positions if isinstance(block, _Labeled) else self._engine.positions(block.values)
         positions, weights = turns.take(positions), block.weights
         values = observed(block.values, self.model, self._markers, places)
         if not (good := positions != BAD_ROW).all():
@@ -236,7 +237,7 @@ class Tallier:
             rows[offset : offset + count] = np.bincount(found, minlength=count * k).reshape(count, k)
             if weights is not None:
                 cells[place] = found + offset * k
-        if weights is None:
+        if weights is None or not total:
             return rows, None
         return rows, Sums.of(np.tile(weights, len(cells))[:, None], cells.ravel(), rows.size)
 

@@ -60,7 +60,7 @@ class VectorSpread:
 class VectorTallier:
     """A vector that only feeds mixtures with other columns is measured as it stands just before those."""
 
-    def __init__(self, outline: Outline, name: str) -> None:
+    def __init__(self, outline: Outline, engine: Engine, name: str) -> None:
         model = outline.model
         self._span = model.vectors[name]
         elements = {each.name: each.value for each in model.inputs[self._span] if isinstance(each, NumberInput)}
@@ -71,7 +71,9 @@ class VectorTallier:
             prepared = prepared_values(model.steps, [each.expression for each in model.features])
             steps, self._factors = [prepared.get(*each) for each in elements.items()], np.ones(len(elements))
             self._centers = np.zeros((model.k, len(steps)))
-        self._engine = Engine(Model(model.inputs, [Feature(name, each) for each in steps], self._centers[:1]), 1)
+        self._engine = engine
+        if len(places or ()) < len(model.features):
+            self._engine = Engine(Model(model.inputs, [Feature(name, each) for each in steps], self._centers[:1]), 1)
         self._is_weighted = bool((self._factors != 1).any())
         unfilled = [step.operand if isinstance(step, FillMissing) else step for step in steps]
         self._is_unchanged = unfilled == list(map(Reference, elements)) and not self._is_weighted

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ...engine import Floats
+from ...engine import Engine, Floats
 from ...model import Model, TextInput
 from ...model.graph import columns_behind, missing_markers
 from ..cells import commonest_state, state_labels
@@ -140,7 +140,8 @@ def _component_axes(summary: Summary, model: Model, view: View, points: Points) 
     """The two directions of most variance among the points, or among the centers if there are no points."""
     centers = model.centers * weight_factors(model)
     if len(points.values):
-        rows, weights = filled_features(model, points.values, points.positions), points.weights
+        engine = Engine(model, threads=1)
+        rows, weights = filled_features(engine, points.values, points.positions), points.weights
     else:
         rows, weights = centers, np.array([each.weight for each in summary.clusters])
     mean = weights @ rows / weights.sum()

@@ -447,3 +447,31 @@ def test_handoff_lists_the_categories_and_copies_the_code(show):
     button.click()
     expect(button).to_have_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == handoff.locator("pre").last.text_content()
+
+
+def test_a_vector_is_one_column_and_the_scatter_opens_on_its_components(show):
+    vectors = np.random.default_rng(0).normal(size=(60, 8)) + np.eye(8)[np.arange(60) % 3] * 9
+    run = train(pl.DataFrame({"emb": vectors}), 3)
+    page = show(run.summary, run.model)
+    expect(page.get_by_role("tab")).to_have_text([each for each in TABS if each not in TABS[1:3]])
+    expect(page.get_by_role("tabpanel")).to_contain_text("--examples")
+    assert list(rows_of(page.locator("table.used"))) == ["emb"]
+    assert list(rows_of(open_tab(page, "Spread").locator(".units-scaled"))) == ["emb"]
+    expect(open_tab(page, "Scatter").get_by_label("Principal components")).to_be_checked()
+    assert sum(len(each["x"]) for each in traces(page)) == 60 + 3
+
+
+def test_all_clusters_can_be_searched_and_ordered(show):
+    names = [f"group {at}" for at in range(999)] + ["</script><b>last"]
+    model = plain_model(np.arange(1000) * 100, names=names)
+    rows = np.r_[np.arange(1000) * 100 - 1, np.arange(1000) * 100 + 1, 70_000 + 40]
+    panel = open_tab(show(summary_of(model, rows), model), "All Clusters")
+    labels = panel.locator("tbody th")
+    expect(labels).to_have_count(200)
+    expect(labels.first).to_have_text("700 group 700")
+    panel.get_by_role("button", name="Show more").click()
+    expect(labels).to_have_count(400)
+    panel.get_by_label("Order").select_option("tightest")
+    expect(labels.first).to_have_text("0 group 0")
+    panel.get_by_label("Find").fill("<B>LAST")
+    expect(labels).to_have_text(["999 </script><b>last"])

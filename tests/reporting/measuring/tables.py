@@ -4,6 +4,7 @@ import numpy as np
 
 from kferry.clustering.datasets import Block, MemoryDataset
 from kferry.model import Feature, Model, NumberInput, NumberRules, TextInput
+from kferry.pipeline.cli import main
 from kferry.reporting import summarize
 
 
@@ -38,3 +39,8 @@ def mixed_rows(count, seed=0):
     random = np.random.default_rng(seed)
     age = np.where(random.random(count) < 0.1, np.nan, random.normal(40, 12, count))
     return np.column_stack([age, random.lognormal(0, 1, count), random.choice([0, 1, 1, 2, -1, np.nan], count)])
+
+
+def inspected(capsys, *arguments):
+    assert main(["inspect", *map(str, arguments)]) == 0
+    return capsys.readouterr().out
