@@ -29,6 +29,6 @@ if TYPE_CHECKING:
         with_columns,
     )
     from .step import ScoringStep
-    from .tally import ScoringTally, TextTally, deviation_unit, vector_baseline
+    from .tally import ScoringTally, TextTally, deviation_unit
 else:
     __all__, __getattr__, __dir__ = public_names(__name__)

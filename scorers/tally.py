@@ -1,16 +1,15 @@
 """What was seen while scoring, in a form that adds up and stays small however many rows there are."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ..engine import BAD_ROW, Floats
-from ..model import UNSEEN, ColumnBaseline, Model, TextInput, column_spans
+from ..model import UNSEEN, ColumnBaseline, Model, TextInput, column_of, column_spans
 from ..tables import texts_at
 from .binding import Bound
 from .problems import NO_ROWS, Rows, shortened
@@ -57,6 +56,7 @@ class ScoringTally:
     """Shape (inputs, 2). For a number, the sum of its deviations from the training mean, and of their squares.
 
     They are in units of `deviation_unit`, so that the squares of very large or small values stay in range.
+    A vector has those of its Euclidean length, in the place of its first element.
     """
     texts: dict[str, TextTally]
 
@@ -138,47 +138,25 @@ def _commonest(texts: pl.Series) -> Counter[str]:
 def _deviations(model: Model, bound: Bound, bad: Rows) -> Floats:
     sums = np.zeros((len(model.inputs), 2))
     baselines = model.training.baselines if model.training else {}
-    for name, span in model.vectors.items():
-        if len(bound.columns[0]) and (baseline := vector_baseline(model, name)):
-            left_out = np.concatenate([bad, bound.gaps.get(name, NO_ROWS)])
-            sums[span] = _vector_deviations(bound.vector(span), left_out, *baseline)
-    singles = column_spans(model.inputs).items()
-    found = ((span.start, baselines.get(name)) for name, span in singles if name not in model.vectors)
+    found = ((span.start, baselines.get(name)) for name, span in column_spans(model.inputs).items())
+    columns = list(bound.columns)
+    for span in model.vectors.values():
+        matrix = bound.vector(span)
+        with np.errstate(over="ignore"):
+            columns[span.start] = np.sqrt(np.einsum("ij,ij->i", matrix, matrix, dtype=np.float64))
     means = [(index, each.mean, deviation_unit(each)) for index, each in found if each and each.mean is not None]
     # A wide table comes in batches of few rows, where a call for each column would cost more than the arithmetic.
     step = max(1, _CACHED_VALUES // max(1, len(bound.columns[0])))
     for start in range(0, len(means), step):
         indexes, centers, units = map(list, zip(*means[start : start + step], strict=True))
-        block = np.array([bound.columns[index] for index in indexes], np.float64)
+        block = np.array([columns[index] for index in indexes], np.float64)
         with np.errstate(over="ignore"):
             block -= np.array(centers)[:, None]
             block /= np.array(units)[:, None]
         block.clip(-_LARGEST_DEVIATION, _LARGEST_DEVIATION, out=block)
         block[:, bad] = 0.0
         for values, index in zip(block, indexes, strict=True):
-            values[bound.gaps.get(model.input_names[index], NO_ROWS)] = 0.0
+            values[bound.gaps.get(column_of(model.inputs[index]), NO_ROWS)] = 0.0
         sums[indexes, 0] = block.sum(axis=1)
         sums[indexes, 1] = np.square(block, out=block).sum(axis=1)
     return sums
-
-
-def vector_baseline(model: Model, name: str) -> tuple[Floats, float] | None:
-    """The mean of a vector's training rows, and the root of their mean squared distance from it."""
-    baselines = model.training.baselines if model.training else {}
-    found = [each for element in model.input_names[model.vectors[name]] if (each := baselines.get(element))]
-    if len(found) < len(model.input_names[model.vectors[name]]):
-        return None
-    return np.array([each.mean or 0.0 for each in found]), math.hypot(*(each.std or 0.0 for each in found))
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _vector_deviations(matrix: NDArray[Any], left_out: Rows, mean: Floats, spread: float) -> Floats:
-    """All elements share one unit, the `spread`."""
-    sums, step = np.zeros((2, len(mean))), max(1, _CACHED_VALUES // len(mean))
-    matrix = np.delete(matrix, left_out, axis=0) if left_out.size else matrix
-    for start in range(0, len(matrix), step):
-        block = matrix[start : start + step] - mean
-        block /= spread or 1.0
-        block.clip(-_LARGEST_DEVIATION, _LARGEST_DEVIATION, out=block)
-        sums += block.sum(axis=0), np.einsum("ij,ij->j", block, block)
-    return sums.T

@@ -18,6 +18,7 @@ class Request:
     whole: bool = False
     survey: bool = True
     """Whether the pass is the reader's own, which wants the cells as they were typed and judges no row."""
+    spare_bytes: int = 0
 
 
 @dataclass(frozen=True)

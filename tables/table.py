@@ -87,6 +87,7 @@ class Table:
         threads: int = 1,
         keep_faults: bool = False,
         whole: bool = True,
+        spare_bytes: int = 0,
     ) -> Iterator[Result]:
         """`work` on each batch, with results in order and in bounded memory. Threads parse and work a little ahead.
 
@@ -94,13 +95,15 @@ class Table:
         numbers      Those known to hold numbers. They decide the decimal mark, and clean ones arrive as Float64.
         keep_faults  Report ragged, totals and units rows in Batch.faults. Otherwise they raise a DataError.
         whole        Keep what a writer needs to pass every column through. False saves memory.
+        spare_bytes  Memory in which a file's vector columns may wait, decoded, for the next pass.
         """
         columns = list(dict.fromkeys(columns or self.columns))
         numbers = frozenset(numbers).intersection(columns)
 
         def tasks() -> Iterator[Callable[[], tuple[Result, int, float]]]:
             for done, part in enumerate(self._parts):
-                request = Request(columns, numbers, self._notations.of(part, columns, numbers), whole, survey=False)
+                notation = self._notations.of(part, columns, numbers)
+                request = Request(columns, numbers, notation, whole, False, spare_bytes // len(self._parts))
                 yield from (partial(run, piece, done) for piece in part.pieces(request))
 
         def run(piece: Piece, done: int) -> tuple[Result, int, float]:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -28,6 +29,8 @@ _BATCH_ROWS = 2**18
 _PROBED_ROWS = 2**16
 _PROBED_VECTORS = 256
 _READ_BYTES = 2**20
+_READS_A_BATCH = 16
+"""A decoder takes several times the memory of what it gives."""
 _OUT_OF_RANGE = (-(2**63), 2**63 - 1)
 """What Polars makes of an INT96 time that nanoseconds cannot hold."""
 
@@ -58,6 +61,7 @@ class TypedPart:
         """
         self._schema, self._in_turn = schema, in_turn
         self._widths: dict[str, int] = {}
+        self._waiting = deque[pl.DataFrame]()
         self.vector_columns: Sequence[str] = vector_columns(schema)
         self.name, self._height, self._fetch, self._first = name, height, fetch, first
         self._coded = frozenset(coded)
@@ -68,10 +72,22 @@ class TypedPart:
         vectors = [name for name in self.vector_columns if request.whole or name in request.columns]
         ranges = list(batch_ranges(self._height, len(self.columns) + sum(map(self._width, vectors))))
         sizes, ahead = [len(rows) for rows, _ in ranges], repeat(pl.DataFrame())
+        waiting = self._waiting
+        if not request.survey:
+            self._waiting = deque()
         if vectors and self._in_turn and self._height:
-            ahead = _recut(self._in_turn(vectors, sizes[0], request.whole), sizes, self.name)
+            if waiting and set(vectors) <= set(waiting[0].columns) and not (request.whole or request.survey):
+                frames = (pick(waiting.popleft(), vectors) for _ in range(len(waiting)))
+            else:
+                frames = self._in_turn(vectors, max(sizes[0] // _READS_A_BATCH, 1), request.whole)
+            ahead = _recut(frames, sizes, self.name)
+        kept = deque[pl.DataFrame]()
         for (rows, progress), read in zip(ranges, ahead, strict=False):
+            if read.width and read.estimated_size() * self._height <= request.spare_bytes * len(rows):
+                kept.append(read)
             yield Piece(partial(self._parse, rows, request, read), progress)
+        if len(kept) == len(ranges):
+            self._waiting = kept
 
     def _width(self, name: str) -> int:
         """The length of a column's vectors, as the first of them show it."""
@@ -108,9 +124,9 @@ def _recut(frames: Iterator[pl.DataFrame], sizes: Sequence[int], name: str) -> I
             if (frame := next(frames, None)) is None:
                 raise DataError(f"{name} is damaged: it has fewer rows than it says")
             held.append(frame)
-        joined = pl.concat(held)
+        joined = pl.concat(held, rechunk=False)
         held = [joined[size:]] if len(joined) > size else []
-        yield joined[:size]
+        yield joined[:size].rechunk()
 
 
 def batch_ranges(height: int, width: int) -> Iterator[tuple[range, float]]:

@@ -80,8 +80,13 @@ class TableSource(Dataset[PartT], Protocol[PartT]):
         """The local files that it is read from."""
         ...
 
-    def narrowed(self, columns: Sequence[str], numbers: Collection[str] = ()) -> "TableSource[PartT]":
-        """The same table, whose parts hold only `columns`. Those among `numbers` may arrive already parsed."""
+    def narrowed(
+        self, columns: Sequence[str], numbers: Collection[str] = (), bound_next: bool = False
+    ) -> "TableSource[PartT]":
+        """The same table, whose parts hold only `columns`. Those among `numbers` may arrive already parsed.
+
+        `bound_next` says that the pass after its own will be that of `bound`, so what is costly to read may be kept.
+        """
         ...
 
     def bound(self, bind: Callable[[PartT], Block], size: int) -> AbstractContextManager[Dataset[Block]]:

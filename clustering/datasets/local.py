@@ -25,6 +25,7 @@ class LocalSource:
     notify: Callable[[str], None]
     wanted: Sequence[str] | None = None
     numbers: Collection[str] = ()
+    bound_next: bool = False
 
     @property
     def name(self) -> str:
@@ -42,8 +43,10 @@ class LocalSource:
     def paths(self) -> Sequence[Path]:
         return self.table.paths
 
-    def narrowed(self, columns: Sequence[str], numbers: Collection[str] = ()) -> "LocalSource":
-        return replace(self, wanted=columns, numbers=numbers)
+    def narrowed(
+        self, columns: Sequence[str], numbers: Collection[str] = (), bound_next: bool = False
+    ) -> "LocalSource":
+        return replace(self, wanted=columns, numbers=numbers, bound_next=bound_next)
 
     def reduce(self, job: Callable[[Batch], Total]) -> Total:
         return reduce(operator.add, self._map(job))
@@ -63,7 +66,8 @@ class LocalSource:
             yield copy
 
     def _map(self, job: Callable[[Batch], Result]) -> Iterator[Result]:
-        return self.table.map(job, self.wanted, self.numbers, threads=self.threads, whole=False)
+        spare = self.budget // 2 if self.bound_next else 0
+        return self.table.map(job, self.wanted, self.numbers, threads=self.threads, whole=False, spare_bytes=spare)
 
 
 @dataclass(frozen=True)

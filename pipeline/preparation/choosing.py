@@ -109,7 +109,7 @@ def choose_inputs(
 def profile_table(source: TableSource[Batch], options: PreparationOptions, known: Known) -> TableProfile:
     def count(limits: dict[str, int], categorical: Iterable[str]) -> TableProfile:
         job = Profiler(limits, frozenset(categorical), options.weight_column)
-        return source.narrowed(options.with_weight(limits)).reduce(job)
+        return source.narrowed(options.with_weight(limits), bound_next=True).reduce(job)
 
     asked, passed_over = options.asked_for, {*options.exclude, options.weight_column}
     names = [name for name in options.columns or source.columns if name not in passed_over]

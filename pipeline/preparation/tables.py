@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ...clustering.datasets import Block, Dataset, MemoryDataset, TableSource
 from ...engine import Floats
 from ...model import DataError, Input, NumberInput, column_spans, option, quoted
@@ -101,7 +103,8 @@ class _RawBatch:
         for place, values in bound.parts():
             column, source = self.binder.inputs[place], bound.sources[place]
             logged = column.name in self.options.log
-            if isinstance(column, NumberInput) and not are_in_range(values, logged):
+            is_safe = values.dtype == np.float32 and not logged  # Binding has found any infinity.
+            if isinstance(column, NumberInput) and not (is_safe or are_in_range(values, logged)):
                 problems.extend(range_problems(values, source, logged))
         if problems:
             is_unreadable = min(problems, key=lambda each: each.rows[0]).unreadable

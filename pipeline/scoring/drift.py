@@ -16,7 +16,7 @@ import numpy as np
 
 from ...engine import Floats
 from ...model import ColumnBaseline, Model, TextInput, TrainingRecord, column_spans
-from ...scorers import ScoringTally, TextTally, deviation_unit, vector_baseline
+from ...scorers import ScoringTally, TextTally, deviation_unit
 
 CLEAR_DRIFT = 0.5
 LEAST_ROWS = 5
@@ -27,6 +27,8 @@ _FAR_SHARE = 1 / 65
 """The most training rows that can lie 8 standard deviations above their mean distance, by Cantelli's inequality."""
 _LEAST_SPREAD_ROWS = 30
 _CHANCE_NARROWING = 100.0
+_LEAST_LENGTH_SPREAD = 0.01
+"""As a share of the mean. The lengths of unit vectors differ only by rounding."""
 
 
 @dataclass(frozen=True)
@@ -56,49 +58,35 @@ def _signs(model: Model, training: TrainingRecord, tally: ScoringTally) -> Itera
 
     suspect = tally.far > 0 and rows - tally.valueless < LEAST_ROWS
     for (name, span), gaps in zip(column_spans(model.inputs).items(), tally.gaps.tolist(), strict=True):
-        column, capped, sums = (
-            model.inputs[span.start],
-            int(tally.capped[span.start]),
-            tally.deviations[span.start].tolist(),
-        )
-        if (baseline := training.baselines.get(column.name)) is None:
+        column, capped = model.inputs[span.start], int(tally.capped[span.start])
+        if (baseline := training.baselines.get(name)) is None:
             continue
-        if name in model.vectors:
-            yield from _vector_signs(model, training, name, gaps, rows, tally.deviations[span])
-        elif isinstance(column, TextInput):
-            yield _category_sign(column, gaps, tally.texts[column.name], baseline, trained)
+        if isinstance(column, TextInput):
+            yield _category_sign(column, gaps, tally.texts[name], baseline, trained)
         else:
             shares = [baseline.missing_share, 1 - baseline.missing_share]
-            yield _share_sign(column.name, ["missing"], [gaps, rows - gaps], shares, trained)
-            limits = training.limits.get(column.name)
-            yield from _number_signs(column.name, sums, rows - gaps, baseline, trained * shares[1], suspect)
+            yield _share_sign(name, ["missing"], [gaps, rows - gaps], shares, trained)
+            limits, sums = training.limits.get(name), tally.deviations[span.start].tolist()
+            if name in model.vectors:
+                yield from _length_sign(name, sums, rows - gaps, baseline, trained * shares[1])
+            else:
+                yield from _number_signs(name, sums, rows - gaps, baseline, trained * shares[1], suspect)
             # A wild value in training inflates the deviation that a mean is judged by, but not this share.
             if limits and capped > limits.capped_share * (rows - gaps):
                 usual = [limits.capped_share, 1 - limits.capped_share]
                 yield _share_sign(column.name, ["beyond its cap"], [capped, rows - gaps - capped], usual, trained)
 
 
-def _vector_signs(
-    model: Model, training: TrainingRecord, name: str, gaps: int, rows: int, sums: Floats
-) -> Iterator[Sign]:
-    """A vector is judged whole. Its standard deviation is the root of the rows' mean squared distance from their mean."""
-    if not (baseline := vector_baseline(model, name)):
+def _length_sign(name: str, sums: list[float], rows: int, baseline: ColumnBaseline, trained: float) -> Iterator[Sign]:
+    """Vectors of another scale, or from another embedding model, seldom have the same Euclidean length."""
+    if rows < 2 or not baseline.mean:
         return
-    # Only each element's share of gaps is known, so the share of rows with any gap lies between these two.
-    shares = [training.baselines[each].missing_share for each in model.input_names[model.vectors[name]]]
-    usual = min(max(gaps / rows, *shares), math.fsum(shares))
-    yield _share_sign(name, ["missing"], [gaps, rows - gaps], [usual, 1 - usual], training.rows)
-    if (rows := rows - gaps) < 2 or not baseline[1]:
-        return
-    shift = math.hypot(*(sums[:, 0] / rows))
-    spread = math.sqrt(max(sums[:, 1].sum() / rows - shift * shift, 0.0))
-    error = math.hypot(max(spread, 1.0) / math.sqrt(rows), 1 / math.sqrt(max(training.rows, 1)))
-    yield Sign(
-        shift - _STANDARD_ERRORS * error, name, f"the mean of {name!r} has moved by {shift:.3g} standard deviations"
-    )
-    if rows >= _LEAST_SPREAD_ROWS and spread > 1e-6 * shift:
-        spreads = f"{spread * baseline[1]:.4g}, against {baseline[1]:.4g} in training"
-        yield Sign(-math.log(spread * _CHANCE_NARROWING), name, f"the standard deviation of {name!r} is {spreads}")
+    unit = deviation_unit(baseline)
+    shift, scale = sums[0] / rows * unit, max(baseline.std or 0.0, _LEAST_LENGTH_SPREAD * baseline.mean)
+    spread = unit * math.sqrt(max(sums[1] / rows - (sums[0] / rows) ** 2, 0.0))
+    error = math.hypot(max(spread, scale) / math.sqrt(rows), scale / math.sqrt(max(trained, 1)))
+    means = f"{baseline.mean + shift:.6g}, against {baseline.mean:.6g} in training"
+    yield Sign((abs(shift) - _STANDARD_ERRORS * error) / scale, name, f"the mean norm of {name!r} is {means}")
 
 
 def _category_sign(column: TextInput, gaps: int, seen: TextTally, baseline: ColumnBaseline, trained: int) -> Sign:

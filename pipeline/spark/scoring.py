@@ -10,9 +10,10 @@ from typing import Any
 import polars as pl
 from pyarrow import RecordBatch
 from pyspark import Accumulator, AccumulatorParam
+from pyspark.sql import DataFrame, functions
 
 from ...model import Alongside, NumberInput, UsageError, option, user_location
-from ...scorers import ScoringStep, ScoringTally, on_task_cores, scored_frame, with_columns
+from ...scorers import ScoringStep, ScoringTally, by_position, on_task_cores, scored_frame, spark_vectors, with_columns
 from ...tables import TableFormat, TableOptions, format_by_name, is_gzip_name, without_formulas
 from ..options import EngineOptions
 from .session import plain_errors, sending_errors
@@ -85,6 +86,7 @@ class SparkJob:
         task = partial(_score_batches, step, reader, sources, source == "csv", total, blank_rows)
         scored = scored_frame(frame, self._table.fields, reader.columns, step, sending_errors(task))
         if source == "csv":
+            scored = _with_vectors_as_text(scored)
             scored = scored.toDF(*reader.columns, *without_formulas(pl.Series(step.schema.names())))
         writer = scored.write.options(**options)
         placing = SparkSource(self._table, sources).placing_errors(
@@ -94,6 +96,16 @@ class SparkJob:
             with placing, plain_errors():
                 writer.save(folder, source, **({"compression": "gzip"} if is_gzip_name(name) else {}))
             yield total.value, blank_rows.value
+
+
+def _with_vectors_as_text(frame: DataFrame) -> DataFrame:
+    """As JSON, since a cell of CSV holds no list. Its columns are then named by position."""
+    frame = by_position(frame)
+    kinds = dict(frame.dtypes)
+    for name in spark_vectors(frame):
+        cells = functions.unwrap_udt(frame[name]) if kinds[name] == "vector" else frame[name]
+        frame = frame.withColumn(name, functions.to_json(cells))
+    return frame
 
 
 def _score_batches(

@@ -57,7 +57,9 @@ class SparkSource:
     def paths(self) -> Sequence[Path]:
         return self.table.paths
 
-    def narrowed(self, columns: Sequence[str], numbers: Collection[str] = ()) -> "SparkSource":
+    def narrowed(
+        self, columns: Sequence[str], numbers: Collection[str] = (), bound_next: bool = False
+    ) -> "SparkSource":
         return replace(self, wanted=list(dict.fromkeys(columns)), numbers=numbers)
 
     def reduce(self, job: Callable[[Batch], Total]) -> Total:

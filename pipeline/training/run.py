@@ -7,13 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ...exporters import serialize
 from ...model import FOLDER_FORMATS, Model, staged_files, user_path
-from ...reporting import REPORT_FILE, SUMMARY_FILE, Summary, centers_in_units, render_report
+from ...reporting import REPORT_FILE, SUMMARY_FILE, Summary, render_report
 from ...scorers import Scorer
 
 FILES = (*(format.file_name for format in FOLDER_FORMATS), SUMMARY_FILE, REPORT_FILE)
@@ -31,25 +30,14 @@ class TrainingRun:
 
     @property
     def centers(self) -> pl.DataFrame:
-        """A row for each of `model.ids`, with each column's center, or its commonest category. A vector is an array."""
+        """A row for each of `model.ids`, and a column for each input: its center, or its commonest category."""
         clusters = self.summary.clusters
         return pl.DataFrame(
-            self._vector_centers(name)
-            if name in self.model.vectors
-            else pl.Series(name, [each.commonest(name) for each in clusters], pl.String)
+            pl.Series(name, [each.commonest(name) for each in clusters], pl.String)
             if name in self.summary.population.shares
             else pl.Series(name, [each.center[name] for each in clusters], pl.Float64)
-            for name in self.model.column_names
+            for name in self.model.input_names
         )
-
-    def _vector_centers(self, name: str) -> pl.Series:
-        """In the vector's own units. Under the cosine distance they are directions, and components leave them null."""
-        model, elements = self.model, self.model.input_names[self.model.vectors[name]]
-        known = {each.name: values for each, values in zip(model.features, model.centers.T, strict=True)}
-        known |= centers_in_units(model)
-        if all(each in known for each in elements):
-            return pl.Series(name, np.column_stack([known[each] for each in elements]))
-        return pl.Series(name, [None] * model.k, pl.Array(pl.Float64, len(elements)))
 
     @cached_property
     def _scorer(self) -> Scorer:

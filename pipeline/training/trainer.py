@@ -141,14 +141,11 @@ def _recorded_settings(plan: Plan, rows: TrainingRows) -> dict[str, Any]:
 
 def _untold_centers(model: Model, summary: Summary) -> dict[str, tuple[float | None, ...]]:
     """Those that cannot be had by undoing a column's scaling, so that a model file shows what its summary does."""
-    singles = set(model.column_names).difference(model.vectors)  # A vector's would be a second copy of the centers.
-    if not (names := [name for name in summary.population.center if name in singles]):
-        return {}
-    linear = centers_in_units(model, linear=True)
+    told = {name for name in centers_in_units(model, linear=True) if not summary.population.gaps[name]}
     return {
         name: tuple(each.center[name] for each in summary.clusters)
-        for name in names
-        if name not in linear or summary.population.gaps[name]
+        for name in summary.population.center
+        if name not in told
     }
 
 

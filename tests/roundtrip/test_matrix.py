@@ -48,6 +48,7 @@ def test_kferry_reads_the_same_model_back_and_gives_the_same_bits(name, format):
     scorer = load(exported(name, format))
     assert scorer.model == model
     assert (scorer.model.layout, scorer.model.training) == (model.layout, model.training)
+    assert scorer.model.vectors == model.vectors
 
     scored = scorer.score(rows, bad_rows="keep")
     ids, distances = (scored[output_name(role, rows.columns)] for role in ("cluster", "distance"))

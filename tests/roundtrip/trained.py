@@ -24,6 +24,12 @@ def with_gaps(table):
     return pl.DataFrame([column.clone().scatter(range(at, ROWS, 11), None) for at, column in enumerate(table)])
 
 
+def vectors(name, length, dtype=np.float32):
+    values = blobs([f"{name}{at}" for at in range(length)]).to_numpy().astype(dtype)
+    values[5], values[7, 0] = np.nan, np.nan
+    return pl.Series(name, values)
+
+
 def standardized(table):
     values = table.to_numpy()
     return pl.DataFrame((values - values.mean(axis=0)) / values.std(axis=0), schema=table.columns)
@@ -62,6 +68,13 @@ def _recipes():
         "components": (skewed, {"pca": 3, "k": 13}),
         "components_cosine": (mixed, {"pca": 0.9, "distance": "cosine"}),
         "array": (blobs("abcd").to_numpy(), {}),
+        "vector": (vectors("emb", 9).to_frame(), {"k": 13}),
+        "vector_cosine": (vectors("cluster", 5).to_frame(), {"distance": "cosine"}),
+        "vectors_mixed": (
+            mixed.with_columns(vectors("a b", 4), vectors("one", 1, np.float64)),
+            {"columns": ["a", "a b", "color", "one", "b"], "column_weight": {"a b": 2}},
+        ),
+        "vector_components": (vectors("emb", 6).to_frame(), {"pca": 2, "scale": "zscore", "onnx_input": "matrix"}),
     }
 
 
@@ -74,5 +87,7 @@ def trained_case(name):
     data, options = RECIPES[name]
     model = train(data, **options).model
     table = pl.DataFrame(data, schema=list(model.input_names)) if isinstance(data, np.ndarray) else data
+    for name in model.vectors:
+        table = table.hstack(pl.DataFrame(table[name].to_numpy(), schema=list(model.input_names[model.vectors[name]])))
     types = {column.name: pl.String if isinstance(column, TextInput) else pl.Float64 for column in model.inputs}
     return Case(model, {name: table[name].cast(dtype).head(30) for name, dtype in types.items()}, count=80)

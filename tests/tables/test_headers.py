@@ -213,7 +213,6 @@ def test_one_column_may_hold_spaces(file):
     ("content", "message"),
     [
         (b"% plots\n\n@RELATION plots\n@attribute x numeric\n@data\n1\n", "is an ARFF file"),
-        (b"\x93NUMPY\x01\x00", "is a NumPy file"),
         (b'<?xml version="1.0"?>\n<a/>\n', "is an XML or HTML file"),
         (b"\x89HDF\r\n\x1a\n" + bytes(20), "is neither UTF-8 text nor in a format"),
     ],

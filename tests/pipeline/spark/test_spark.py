@@ -325,3 +325,30 @@ def test_a_file_that_is_cut_meanwhile(spark, tmp_path):
     with pytest.raises(DataError, match=r"rows\.csv was changed"):
         score(model, path, tmp_path / "out", engine="spark", notify=lambda _: os.truncate(path, 44))
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.filterwarnings("ignore::kferry.model.KferryWarning")
+def test_vectors_give_the_local_model_and_scores(spark, tmp_path):
+    from pyspark.ml.linalg import Vectors
+
+    values = np.random.default_rng(0).normal(size=(40, 4)).clip(0).astype(np.float32)
+    cells = [
+        Vectors.dense(row) if at % 2 else Vectors.sparse(4, {place: each for place, each in enumerate(row) if each})
+        for at, row in enumerate(values.tolist())
+    ]
+    rows = [*zip(range(40), cells, values.tolist(), strict=True), (40, None, None)]
+    frame = spark.createDataFrame(rows, ["id", "features", "plain"])
+    frame = frame.withColumn("plain", frame.plain.cast("array<float>"))
+    expected = train({"features": values})
+    frame.drop("plain").write.parquet(stored := str(tmp_path / "stored"))
+    assert train(frame.drop("plain")).model == train(stored).model == expected.model
+    np.testing.assert_array_equal(train(frame.select("plain")).model.centers, expected.model.centers)
+
+    scored = sorted(expected.score(frame).collect())
+    assert [(row.features, row.cluster) for row in scored[:40]] == list(zip(cells, expected.labels, strict=True))
+    assert scored[40].flags.startswith("missing:features")
+    for name in ("out", "out.csv"):
+        score(expected, frame, tmp_path / name, engine="spark")
+    assert pl.read_parquet(tmp_path / "out" / "*.parquet").sort("id")["cluster"][:40].to_list() == list(expected.labels)
+    texts = pl.read_csv(tmp_path / "out.csv" / "*.csv").sort("id")["plain"][:40]
+    np.testing.assert_array_equal(np.array([json.loads(each) for each in texts], np.float32), values)

@@ -74,7 +74,7 @@ def test_a_column_that_is_asked_for_is_kept():
 
 
 @pytest.mark.parametrize(
-    ("values", "problem"), [(DAYS, "dates"), (cycled([1], [2]), "nested"), (cycled(None), "no values")]
+    ("values", "problem"), [(DAYS, "dates"), (cycled(["a"], ["b"]), "nested"), (cycled(None), "no values")]
 )
 def test_a_column_that_cannot_be_clustered_is_refused_when_asked_for(values, problem):
     table = two_blobs(odd=values)
