@@ -11,7 +11,7 @@ from ...clustering import Fit, Sampler, SearchOptions, Settings, fit
 from ...engine import Engine
 from ...exporters import check_writable
 from ...model import Model, for_shell, option, warn
-from ...reporting import Match, Summary, TrainingFacts, centers_in_units, summarize
+from ...reporting import Match, Summary, TrainingFacts, centers_in_units, figures, summarize
 from ...tables import name_key
 from ..describing import Describer
 from ..labeling import layout_for, with_names
@@ -141,11 +141,11 @@ def _recorded_settings(plan: Plan, rows: TrainingRows) -> dict[str, Any]:
 
 def _untold_centers(model: Model, summary: Summary) -> dict[str, tuple[float | None, ...]]:
     """Those that cannot be had by undoing a column's scaling, so that a model file shows what its summary does."""
-    told = {name for name in centers_in_units(model, linear=True) if not summary.population.gaps[name]}
+    if not (names := summary.population.center):  # A vector is not among them: it would be a second copy.
+        return {}
+    linear, centers = centers_in_units(model, linear=True), summary.centers or {}
     return {
-        name: tuple(each.center[name] for each in summary.clusters)
-        for name in summary.population.center
-        if name not in told
+        name: tuple(figures(centers[name])) for name in names if name not in linear or summary.population.gaps[name]
     }
 
 
