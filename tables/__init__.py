@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     )
     from .vectors import (
         ARRAY_COLUMN,
+        LONGEST_VECTOR,
         NO_VECTOR,
         NOT_A_VECTOR,
         cell_vector,

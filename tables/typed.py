@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from importlib.util import find_spec
-from itertools import accumulate, repeat
+from itertools import accumulate, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,13 @@ from .part import Piece, Request
 from .stored_types import DAMAGE, NO_QUIRK, Quirk, arrow_quirks, parquet_quirks
 from .streams import Stream
 from .values import category_text, unnamed
-from .vectors import vector_columns, vector_lengths
+from .vectors import usual_width, vector_columns
 
 _BATCH_CELLS = 2**22
 _BATCH_ROWS = 2**18
 _PROBED_ROWS = 2**16
 _PROBED_VECTORS = 256
+_UNSEEN_WIDTH = 256
 _READ_BYTES = 2**20
 _READS_A_BATCH = 16
 """A decoder takes several times the memory of what it gives."""
@@ -60,7 +61,7 @@ class TypedPart:
         `in_turn` reads the vector columns, if fetching some of their rows would decode many more.
         """
         self._schema, self._in_turn = schema, in_turn
-        self._widths: dict[str, int] = {}
+        self._widths: dict[tuple[str, bool], int] = {}
         self._waiting = deque[pl.DataFrame]()
         self.vector_columns: Sequence[str] = vector_columns(schema)
         self.name, self._height, self._fetch, self._first = name, height, fetch, first
@@ -70,7 +71,8 @@ class TypedPart:
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         vectors = [name for name in self.vector_columns if request.whole or name in request.columns]
-        ranges = list(batch_ranges(self._height, len(self.columns) + sum(map(self._width, vectors))))
+        width = len(self.columns) + sum(self._width(name, name in request.columns) for name in vectors)
+        ranges = list(batch_ranges(self._height, width))
         sizes, ahead = [len(rows) for rows, _ in ranges], repeat(pl.DataFrame())
         waiting = self._waiting
         if not request.survey:
@@ -89,17 +91,17 @@ class TypedPart:
         if len(kept) == len(ranges):
             self._waiting = kept
 
-    def _width(self, name: str) -> int:
-        """The length of a column's vectors, as the first of them show it."""
+    def _width(self, name: str, as_matrix: bool) -> int:
+        """About how many values a row has in a vector column, as the first rows show it."""
         if isinstance(dtype := self._schema[name], pl.Array):
             return dtype.size
-        if name not in self._widths:
-            starts = range(0, self._height, _PROBED_VECTORS)
+        if (key := (name, as_matrix and dtype == pl.Struct)) not in self._widths:
+            starts = range(0, min(self._height, _PROBED_ROWS), _PROBED_VECTORS)
             fetched = (self._fetch(start, _PROBED_VECTORS, [name], False) for start in starts)
             frames = self._in_turn([name], _PROBED_VECTORS, False) if self._in_turn else fetched
-            longest = (int(vector_lengths(frame.to_series()).max(initial=0)) for frame in frames)
-            self._widths[name] = next(filter(None, longest), 0)
-        return self._widths[name]
+            widths = (usual_width(frame.to_series(), as_matrix) for frame in islice(frames, len(starts)))
+            self._widths[key] = next(filter(None, widths), _UNSEEN_WIDTH)
+        return self._widths[key]
 
     def _parse(self, rows: range, request: Request, read: pl.DataFrame) -> Batch:
         columns = self.columns if request.whole else request.columns

@@ -14,6 +14,9 @@ from .values import MISSING_NUMBERS, as_floats, unnamed
 ARRAY_COLUMN = "vector"
 """The name of the one column of a NumPy file."""
 
+LONGEST_VECTOR = 32_768
+"""Training takes none longer. Every format can hold a model this wide."""
+
 NO_VECTOR, NOT_A_VECTOR = -1, -2
 """In place of a length: for a gap, and for a value that is no list of numbers."""
 
@@ -56,6 +59,14 @@ def vector_lengths(column: pl.Series) -> Lengths:
         sizes = np.where(sizes < 0, NOT_A_VECTOR, sizes)
         return np.where(_is_sparse(column), sizes, vector_lengths(column.struct.field("values")))
     return column.list.len().cast(pl.Int64).fill_null(NO_VECTOR).to_numpy()
+
+
+def usual_width(column: pl.Series, as_matrix: bool) -> int:
+    """About how many values a row takes, or 0 if none has any. A sparse vector takes more `as_matrix`."""
+    lengths = vector_lengths(column)
+    if isinstance(column.dtype, pl.Struct) and not (as_matrix and lengths.max(initial=0) <= LONGEST_VECTOR):
+        lengths = vector_lengths(column.struct.field("values"))
+    return int(lengths[lengths > 0].mean()) if (lengths > 0).any() else 0
 
 
 def vector_matrix(column: pl.Series, length: int) -> tuple[NDArray[Any], Lengths]:
@@ -138,12 +149,17 @@ def cell_vector(cell: Any) -> NDArray[Any] | None:
     if not isinstance(cell, list | tuple | np.ndarray):
         return None
     try:
-        numbers = np.ma.filled(cell.astype(np.float64), np.nan) if hasattr(cell, "mask") else np.asarray(cell)  # pyright: ignore
-        if numbers.dtype == object and all(isinstance(each, int | float | np.number | None) for each in numbers):
+        numbers = np.asarray(cell.tolist() if isinstance(cell, np.ma.MaskedArray) else cell)
+        if numbers.dtype == object and all(map(_fits_a_float, numbers)):
             numbers = numbers.astype(np.float64)
     except (ValueError, TypeError, OverflowError):
         return None
     return numbers if numbers.ndim == 1 and numbers.dtype.kind in "iuf" and numbers.itemsize <= 8 else None
+
+
+def _fits_a_float(value: Any) -> bool:
+    is_whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return abs(int(value)) <= 2**53 if is_whole else isinstance(value, float | np.floating | None)
 
 
 def vector_series(name: str, cells: Sequence[NDArray[Any] | None]) -> pl.Series:

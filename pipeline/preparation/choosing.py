@@ -6,12 +6,12 @@ from functools import cached_property
 
 from ...clustering.datasets import TableSource
 from ...model import DataError, Input, NumberInput, NumberRules, TextInput, for_shell, option, quoted, vector_inputs
-from ...tables import Batch, name_key, tidy
+from ...tables import LONGEST_VECTOR, Batch, name_key, tidy
 from . import selection
 from .categories import CategoryCounts, categories_of
 from .options import PreparationOptions
 from .profiles import ColumnProfile, Profiler, TableProfile
-from .vectors import LONGEST_VECTOR, Lists
+from .vectors import Lists
 
 MOST_SPELLINGS = 10_000
 """Counted in one column. A column with more is left out."""
@@ -31,6 +31,8 @@ class Known:
     """The order that a column's own type gives its values."""
     default_gaps: bool = True
     """Whether the user named no spelling of a gap."""
+    takes_vectors: bool = False
+    """Whether lists of numbers may be vectors, or are nested values like any other."""
 
     @cached_property
     def texts(self) -> dict[str, TextInput]:
@@ -173,7 +175,7 @@ def _judge(
 ) -> _Suitability:
     categorical = name in options.categorical or name in options.orders
     empty = _Suitability("empty", obstacle="has no values")
-    if column.lists:
+    if column.lists and known.takes_vectors:
         return _judge_lists(name, column.lists, table.rows, options)
     if "nested" in column.declared:
         return _Suitability("nested or binary values", obstacle="holds nested or binary values")

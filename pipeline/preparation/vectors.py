@@ -9,10 +9,7 @@ import polars as pl
 from ...clustering.datasets import Block, Dataset
 from ...engine import Floats
 from ...engine.sums import Sums
-from ...tables import NO_VECTOR, element_type, matrix_type, vector_lengths, vector_matrix
-
-LONGEST_VECTOR = 32_768
-"""Every format can hold a model this wide."""
+from ...tables import LONGEST_VECTOR, NO_VECTOR, element_type, matrix_type, vector_lengths, vector_matrix
 
 _USUAL_SHARE = 0.9
 _EMBEDDING_LENGTH, _FEW_LENGTHS = 8, 3

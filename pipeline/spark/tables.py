@@ -13,7 +13,15 @@ from pyspark.sql.types import StringType, StructField
 from ...clustering.datasets import size_text
 from ...model import DataError, UsageError, option, user_location
 from ...scorers import batch_rows, by_position, count_setting, is_spark_frame, spark_vectors
-from ...tables import Notation, TableFormat, TableOptions, TrainedOptions, format_by_content, format_by_name
+from ...tables import (
+    LONGEST_VECTOR,
+    Notation,
+    TableFormat,
+    TableOptions,
+    TrainedOptions,
+    format_by_content,
+    format_by_name,
+)
 from ..options import EngineOptions
 from .delimited import DelimitedReader, open_delimited
 from .listing import Snapshot
@@ -129,7 +137,7 @@ def _typed_table(
 def _elements(frame: DataFrame) -> int:
     """How many values a row has in its vectors, as the first of each column shows."""
     firsts = (frame.select(name).dropna().head() for name in spark_vectors(frame))
-    return sum(len(row[0]) for row in firsts if row)
+    return sum(min(len(row[0]), LONGEST_VECTOR) for row in firsts if row)
 
 
 def _delimited_table(lines: DataFrame, reader: DelimitedReader, notify: Callable[[str], None]) -> SparkTable:

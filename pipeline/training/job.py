@@ -78,7 +78,7 @@ def _train_on_table(source: TableSource[Batch], plan: Plan) -> TrainingRun:
         plan = replace(plan, match=named_for(job, plan.match, source.columns, source.vectors))
     old = plan.older
     taken = inherit(job, old, source.columns, is_array=False) if old else Inheritance(job)
-    known = Known(old.inputs if old else (), {} if old else ordered_levels(job.data), default_gaps)
+    known = Known(old.inputs if old else (), {} if old else ordered_levels(job.data), default_gaps, takes_vectors=True)
     with table_rows(source, taken.options, job.notify, known, keep_older=taken.keeps_features) as rows:
         return run_plan(rows, replace(plan, keeps_features=taken.keeps_features, describer=describer))
 

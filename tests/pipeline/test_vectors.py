@@ -143,7 +143,7 @@ def test_other_lists_are_still_left_out(cells, reason):
     assert train(pl.DataFrame({"age": TABLE["age"], "tags": cells})).summary.left_out == {"tags": reason}
 
 
-@pytest.mark.parametrize("keyword", ["log", "categorical", "order_by"])
+@pytest.mark.parametrize("keyword", ["log", "categorical", "order_by", "describe"])
 def test_options_for_single_values_refuse_a_vector(keyword):
     with pytest.raises(DataError, match=f"'emb'.*{keyword}|{keyword}.*'emb'"):
         train(TABLE, **{keyword: "emb"})
@@ -293,3 +293,21 @@ def test_drift_judges_a_vector_by_its_norm(tmp_path):
     summary = score(model, {"emb": 2 * unit}, tmp_path / "other.arrow")
     assert [each.description for each in summary.drift_signs] == ["the mean norm of 'emb' is 2, against 1 in training"]
     assert list(summary.columns) == ["emb"]
+
+
+@pytest.mark.parametrize("source", ["frame", "parquet"])
+def test_a_batch_with_no_rows_or_no_vectors(run, tmp_path, source):
+    for at, (table, flags) in enumerate([(TABLE.clear(), 0), (TABLE.clear(2), 2), (pl.DataFrame({"emb": [None]}), 1)]):
+        data = table if source == "frame" else written(tmp_path / f"{at}.parquet", table.write_parquet)
+        summary = score(run, data, tmp_path / f"{at}.csv")
+        assert (summary.columns["emb"].gaps, summary.empty_rows, summary.bad_rows) == (flags, flags, 0)
+
+
+def test_a_stray_value_in_json_lines_spoils_only_its_own_row(run, tmp_path):
+    for at, stray in enumerate(["none yet", 7, [1, 2, "x", 4, 5], [1, 2, np.inf, 4, 5]]):
+        lines = [json.dumps({"emb": each}) for each in (LISTS[0], stray, [np.nan, *LISTS[40][1:]])]
+        (path := tmp_path / f"{at}.jsonl").write_text("\n".join(lines))
+        score(run, path, out := tmp_path / f"{at}.parquet", bad_rows="keep")
+        scored = pl.read_parquet(out)
+        assert scored["cluster"].to_list() == [0, None, 1]
+        assert scored["distance"][0] == pytest.approx(DISTANCES[0], abs=1e-12)

@@ -121,3 +121,15 @@ def test_spark_vectors_are_dense_or_sparse():
     matrix, lengths = vector_matrix(pl.Series(good + bad), 3)
     np.testing.assert_array_equal(matrix, [[7, 0, 8], [1, 2, 3], [NAN] * 3, [0, 0, 0], [0, 9, 0], *[[INF] * 3] * 4])
     assert lengths.tolist() == [3, 3, NO_VECTOR, 3, 3, 4, *[NOT_A_VECTOR] * 3]
+
+
+def test_a_sparse_vector_counts_by_its_length_only_where_it_is_made_dense(monkeypatch):
+    monkeypatch.setattr(typed, "_BATCH_CELLS", 1000)
+    table = open_table(pl.DataFrame({"id": range(8), "words": [sparse(498, [3], [1.0])] * 8}))
+    assert [len(batch.frame) for batch in table.batches(["words"])] == [2] * 4
+    assert [len(batch.frame) for batch in table.batches(["id"])] == [8]
+
+
+def test_long_whole_numbers_in_python_lists_are_never_rounded():
+    (batch,) = open_table({"a": [[2**60 + 1, None]], "b": [[2**60 + 1, 2]]}).batches()
+    assert batch.frame.row(0) == (f"[{2**60 + 1}, None]", [2**60 + 1, 2])
