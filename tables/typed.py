@@ -264,21 +264,34 @@ class ColumnarFile:
                 yield pl.DataFrame([self._widened(self._as_stored(each), schema[each.name], exact) for each in frame])
 
     def _stored_in_turn(self, columns: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
-        """Polars decodes the lists of a whole row group at once, which may be gigabytes. pyarrow goes page by page."""
-        if self._format is TableFormat.PARQUET and find_spec("pyarrow"):
-            import pyarrow as pa
-
-            try:
-                for batch in self._arrow_file().iter_batches(rows, columns=list(columns), use_threads=False):
-                    yield pl.DataFrame([from_arrow(name, batch.column(name)) for name in columns])
-            except pa.ArrowException as error:
-                raise OSError(str(error)) from None
-        elif any(name in self._foreign for name in columns):
-            starts = range(0, self._height, rows)
-            yield from (pl.DataFrame(self._foreign_columns(start, rows, columns)) for start in starts)
-        else:
-            positions = [self._positions[name] for name in columns]
+        """Polars decodes several whole row groups ahead, which may be gigabytes. pyarrow reads Parquet by the page."""
+        positions = [self._positions[name] for name in columns]
+        if not find_spec("pyarrow") or (self._is_stream and not self._foreign):
             yield from self._rows.select(pl.nth(positions)).collect_batches(chunk_size=rows)
+            return
+        import pyarrow as pa
+
+        try:
+            for batch in self._arrow_batches(columns, rows):
+                yield pl.DataFrame([from_arrow(name, batch.column(name)) for name in columns])
+        except pa.ArrowException as error:
+            raise OSError(str(error)) from None
+        finally:
+            pa.default_memory_pool().release_unused()
+
+    def _arrow_batches(self, columns: Sequence[str], rows: int) -> Iterator[Any]:
+        import pyarrow as pa
+
+        if self._format is TableFormat.PARQUET:
+            yield from self._arrow_file().iter_batches(rows, columns=list(columns), use_threads=False)
+        elif self._foreign:
+            yield from self._ipc_table.to_batches(rows)
+        else:
+            wanted = pa.ipc.IpcReadOptions(included_fields=[self._positions[name] for name in columns])
+            with self._ipc_source() as source:
+                file = pa.ipc.open_file(source, options=wanted)
+                for index in range(file.num_record_batches):
+                    yield from pa.table(file.get_batch(index)).to_batches(rows)
 
     def _as_stored(self, column: pl.Series) -> pl.Series:
         if column.dtype == self.schema[column.name]:
@@ -332,9 +345,13 @@ class ColumnarFile:
     def _ipc_table(self) -> Any:
         import pyarrow as pa
 
-        source = pa.OSFile(str(self._source)) if isinstance(self._source, Path) else pa.BufferReader(self._source)
-        with source:
+        with self._ipc_source() as source:
             return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(source).read_all()
+
+    def _ipc_source(self) -> Any:
+        import pyarrow as pa
+
+        return pa.OSFile(str(self._source)) if isinstance(self._source, Path) else pa.BufferReader(self._source)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -224,6 +224,12 @@ def test_arrays_numpy_files_and_vector_columns_stand_for_each_other(run, tmp_pat
             assert train(data, match=trained).summary.rows_moved == 0
 
 
+def test_a_model_of_named_numbers_scores_a_numpy_file_by_position(tmp_path):
+    np.save(path := tmp_path / "rows.npy", VALUES)
+    score(train(pl.DataFrame(WIDE, schema=list("abcde")), scale="none"), path, out := tmp_path / "out.arrow")
+    np.testing.assert_allclose(pl.read_ipc(out)["distance"], DISTANCES)
+
+
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl"])
 def test_text_output_holds_the_vector_and_can_be_scored_again(run, tmp_path, suffix):
     score(run, TABLE, first := tmp_path / f"first.{suffix}")
