@@ -266,7 +266,7 @@ class Binder:
                 )
             return first.dtype.is_nested() and (self.positional or bool(self.vectors))
 
-        if not self.categories and share_a_column(everything := slice(0, len(self.inputs))):
+        if sources and not self.categories and share_a_column(everything := slice(0, len(self.inputs))):
             return [everything]
         return [span for span in self.vectors.values() if share_a_column(span)]
 

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..model.expressions import INVALID
-from .values import MISSING_NUMBERS, as_floats, unnamed
+from .values import MISSING_NUMBERS, as_floats, parse_numbers, unnamed
 
 ARRAY_COLUMN = "vector"
 """The name of the one column of a NumPy file."""
@@ -80,9 +80,7 @@ def vector_matrix(column: pl.Series, length: int) -> tuple[NDArray[Any], Lengths
     if isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner in (pl.Null, pl.String):
         # In JSON Lines, one word among the numbers makes text of them all.
         lengths = vector_lengths(column)
-        cells = _elements(column, lengths == length).cast(pl.String)
-        numbers = cells.cast(pl.Float64, strict=False)
-        elements = np.where((numbers.is_null() & cells.is_not_null()).to_numpy(), INVALID, as_floats(numbers))
+        elements = parse_numbers(_elements(column, lengths == length), truths=False)
     elif element_type(column.dtype) is not None:
         lengths = vector_lengths(column)
         elements = _elements(column, lengths == length).cast(pl.Float32 if dtype is np.float32 else pl.Float64)

@@ -104,7 +104,7 @@ def test_whole_rows_of_floats_are_not_copied(dtype):
     [
         pl.Series([[1, 2], None, [None, 4], [5], []]),
         pl.Series([[1.0, 2.0], None, [NAN, 4.0], [5.0], []]),
-        pl.Series([["1", "2"], None, [None, "4"], ["5"], []]),
+        pl.Series([["1", "2"], None, ["NA", "4"], ["5"], []]),
         pl.Series(["[1, 2]", "", "[null, 4.0]", "[5]", "[]"]),
     ],
 )
