@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .figure_texts import NO_VALUE, number, percent, told_apart
-from .records import Cluster, Group, State
+from .records import Cluster, Cut, Group, State
 from .wording import number_shift, share_shift
 
 _SHADE_STEPS = (0.25, 0.5, 1.0, 2.0)
@@ -134,3 +134,12 @@ def within(clusters: Sequence[Group], column: str) -> float:
 
 def within_scaled(clusters: Sequence[Group], features: Sequence[str]) -> float:
     return math.fsum(each.scaled.wcss[feature] or 0.0 for each in clusters for feature in features)
+
+
+def total(clusters: Sequence[Group], cut: Cut | None, column: str) -> float:
+    """`within` for all clusters, also those whose own figures were cut."""
+    return cut.wcss[column] if cut else within(clusters, column)
+
+
+def scaled_total(clusters: Sequence[Group], cut: Cut | None, features: Sequence[str]) -> float:
+    return math.fsum(cut.scaled_wcss[each] for each in features) if cut else within_scaled(clusters, features)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         partition_name,
         regrouped,
         scored_frame,
+        spark_vectors,
         with_columns,
     )
     from .step import ScoringStep

@@ -18,6 +18,7 @@ class Request:
     whole: bool = False
     survey: bool = True
     """Whether the pass is the reader's own, which wants the cells as they were typed and judges no row."""
+    spare_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class TablePart(Protocol):
     header: list[str]
     text_columns: Sequence[str]
     """Those whose values arrive as text."""
+    vector_columns: Sequence[str]
+    """Those whose type is a list of numbers."""
     is_text: bool
     delimiter: str | None
 

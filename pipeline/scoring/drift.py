@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...engine import Floats
-from ...model import ColumnBaseline, Model, TextInput, TrainingRecord
+from ...model import ColumnBaseline, Model, TextInput, TrainingRecord, column_spans
 from ...scorers import ScoringTally, TextTally, deviation_unit
 
 CLEAR_DRIFT = 0.5
@@ -27,6 +27,8 @@ _FAR_SHARE = 1 / 65
 """The most training rows that can lie 8 standard deviations above their mean distance, by Cantelli's inequality."""
 _LEAST_SPREAD_ROWS = 30
 _CHANCE_NARROWING = 100.0
+_LEAST_LENGTH_SPREAD = 0.01
+"""As a share of the mean. The lengths of unit vectors differ only by rounding."""
 
 
 @dataclass(frozen=True)
@@ -55,21 +57,36 @@ def _signs(model: Model, training: TrainingRecord, tally: ScoringTally) -> Itera
     yield _share_sign(None, labels, tally.sizes.tolist(), training.sizes, trained)
 
     suspect = tally.far > 0 and rows - tally.valueless < LEAST_ROWS
-    by_input = zip(model.inputs, tally.gaps.tolist(), tally.capped.tolist(), tally.deviations.tolist(), strict=True)
-    for column, gaps, capped, sums in by_input:
-        if (baseline := training.baselines.get(column.name)) is None:
+    for (name, span), gaps in zip(column_spans(model.inputs).items(), tally.gaps.tolist(), strict=True):
+        column, capped = model.inputs[span.start], int(tally.capped[span.start])
+        if (baseline := training.baselines.get(name)) is None:
             continue
         if isinstance(column, TextInput):
-            yield _category_sign(column, gaps, tally.texts[column.name], baseline, trained)
+            yield _category_sign(column, gaps, tally.texts[name], baseline, trained)
         else:
             shares = [baseline.missing_share, 1 - baseline.missing_share]
-            yield _share_sign(column.name, ["missing"], [gaps, rows - gaps], shares, trained)
-            limits = training.limits.get(column.name)
-            yield from _number_signs(column.name, sums, rows - gaps, baseline, trained * shares[1], suspect)
+            yield _share_sign(name, ["missing"], [gaps, rows - gaps], shares, trained)
+            limits, sums = training.limits.get(name), tally.deviations[span.start].tolist()
+            if name in model.vectors:
+                yield from _length_sign(name, sums, rows - gaps, baseline, trained * shares[1])
+            else:
+                yield from _number_signs(name, sums, rows - gaps, baseline, trained * shares[1], suspect)
             # A wild value in training inflates the deviation that a mean is judged by, but not this share.
             if limits and capped > limits.capped_share * (rows - gaps):
                 usual = [limits.capped_share, 1 - limits.capped_share]
                 yield _share_sign(column.name, ["beyond its cap"], [capped, rows - gaps - capped], usual, trained)
+
+
+def _length_sign(name: str, sums: list[float], rows: int, baseline: ColumnBaseline, trained: float) -> Iterator[Sign]:
+    """Vectors of another scale, or from another embedding model, seldom have the same Euclidean length."""
+    if rows < 2 or not baseline.mean:
+        return
+    unit = deviation_unit(baseline)
+    shift, scale = sums[0] / rows * unit, max(baseline.std or 0.0, _LEAST_LENGTH_SPREAD * baseline.mean)
+    spread = unit * math.sqrt(max(sums[1] / rows - (sums[0] / rows) ** 2, 0.0))
+    error = math.hypot(max(spread, scale) / math.sqrt(rows), scale / math.sqrt(max(trained, 1)))
+    means = f"{baseline.mean + shift:.6g}, against {baseline.mean:.6g} in training"
+    yield Sign((abs(shift) - _STANDARD_ERRORS * error) / scale, name, f"the mean norm of {name!r} is {means}")
 
 
 def _category_sign(column: TextInput, gaps: int, seen: TextTally, baseline: ColumnBaseline, trained: int) -> Sign:
