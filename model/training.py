@@ -22,7 +22,7 @@ class RunRecord:
 class ColumnBaseline:
     """One column over all training rows, for drift checks. Numbers have `mean` and `std`; text has `shares`.
 
-    A vector has one under its own name, with the `mean` and `std` of its Euclidean length. Its elements have none.
+    A vector has one under its own name, with the `mean` and `std` of its Euclidean norm. Its elements have none.
     """
 
     missing_share: float

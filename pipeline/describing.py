@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ..clustering.datasets import Block, TableSource
-from ..engine import BAD_ROW, Engine
+from ..engine import BAD_ROW, Engine, Floats, Positions
 from ..engine.sums import Moments
 from ..model import DataError, Input, Model, TextInput, option
 from ..reporting import CategoryStates, ReportOptions, Summary, figures
@@ -98,6 +99,29 @@ def _tally(engine: Engine, bind: Assign, binder: Binder, examples: str | None, b
     rows = np.flatnonzero(counted)
     positions, weights = positions[rows], None if block.weights is None else block.weights[rows]
 
+    columns = _column_moments(binder, batch, rows, positions, k, weights) if binder.inputs else []
+
+    nearest: list[list[tuple[float, str, Any]]] = [[] for _ in range(k)]
+    if examples is not None:
+        if batch.frame[examples].dtype.is_nested():
+            raise DataError(
+                f"{option('examples')} needs a column such as a name or a title, "
+                f"and {examples!r} holds lists or records"
+            )
+        values = unnamed(batch.frame[examples]).gather(rows)
+        texts = category_text(values)
+        values = values if values.dtype.is_integer() else texts
+        found = pl.DataFrame({"position": positions, "distance": distances[rows], "text": texts, "value": values})
+        found = found.filter(pl.col("text") != "").sort("distance", "text").group_by("position").head(_EXAMPLES)
+        for position, distance, text, value in found.iter_rows():
+            nearest[position].append((distance, text, value))
+    return _DescribedTally(columns, nearest)
+
+
+def _column_moments(
+    binder: Binder, batch: Batch, rows: NDArray[np.intp], positions: Positions, k: int, weights: Floats | None
+) -> list[Moments]:
+    """`positions` and `weights` are those of the batch's `rows`."""
     bound = binder.bind_columns([batch.frame[name] for name in binder.wanted], batch.notation)
     bound.check(batch.locate, f"name it in {option('missing')}")
     columns = []
@@ -110,17 +134,7 @@ def _tally(engine: Engine, bind: Assign, binder: Binder, examples: str | None, b
             raise first_error(problems, batch.locate)
         else:
             columns.append(Moments.of(np.column_stack([values[rows], np.isnan(values[rows])]), positions, k, weights))
-
-    nearest: list[list[tuple[float, str, Any]]] = [[] for _ in range(k)]
-    if examples is not None:
-        values = unnamed(batch.frame[examples]).gather(rows)
-        texts = category_text(values)
-        values = values if values.dtype.is_integer() else texts
-        found = pl.DataFrame({"position": positions, "distance": distances[rows], "text": texts, "value": values})
-        found = found.filter(pl.col("text") != "").sort("distance", "text").group_by("position").head(_EXAMPLES)
-        for position, distance, text, value in found.iter_rows():
-            nearest[position].append((distance, text, value))
-    return _DescribedTally(columns, nearest)
+    return columns
 
 
 @np.errstate(invalid="ignore")

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from kferry.clustering.datasets import Block, MemoryDataset, array_dataset
-from kferry.model import Feature, Model, NumberInput, NumberRules, vector_inputs
+from kferry.model import DataError, Feature, Model, NumberInput, NumberRules, vector_inputs
 from kferry.model.formulas import unit_length
 from kferry.pipeline import rename, report, train
 from kferry.reporting import summarize
@@ -153,3 +153,12 @@ def test_inspect_shows_a_models_vector_in_a_few_lines(table, tmp_path, capsys):
     facts = json.loads(inspected(capsys, tmp_path / "model.pfa", "--json"))
     assert [(each["name"], each["type"], each["length"]) for each in facts["inputs"]] == [("emb", "vector", 12)]
     assert [each["center"]["emb"] for each in facts["clusters"]] == run.model.centers.tolist()
+
+
+def test_examples_alone_name_the_rows_nearest_each_center_and_cannot_be_vectors(table):
+    run, vectors = train(table.select("emb", "title"), 3, examples="title"), table["emb"].to_numpy()
+    for cluster, center in zip(run.summary.clusters, run.model.centers, strict=True):
+        nearest = np.linalg.norm(vectors - center, axis=1).argsort()[:5]
+        assert cluster.examples == table["title"].gather(nearest).to_list()
+    with pytest.raises(DataError, match="'emb' holds lists"):
+        train(table, 3, columns="age", examples="emb")
