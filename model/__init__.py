@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from .model import Compare, Feature as Feature, Layout, Measure, Model as Model, model_of
     from .naming import LISTED_NAMES, PREFIX, output_name, quoted
     from .onnx_limits import check_onnx_fields, counted_onnx_nodes, onnx_graphs
+    from .powers import PowerTransform, box_cox, power_transforms, yeo_johnson
     from .taming import Taming, taming_of
     from .training import (
         ColumnBaseline as ColumnBaseline,

@@ -2,15 +2,18 @@
 
 import math
 import operator
+import sys
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from .expressions import Constant, Expression, Operand, arithmetic, call, choose, fill_missing
+from .expressions import INVALID, Constant, Expression, Operand, arithmetic, call, choose, fill_missing
 
 # ln 2 in two parts. The first ends in zero bits, so its product with an exponent is exact.
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")
 _LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
 _SERIES_TERMS = 10
+_EXPONENTIAL_TERMS = 14
+_EXPONENT_BITS = (512, 256, 128, 64, 32, 16, 8, 4, 2, 1)
 _HALVES_SPLITTER = 2.0**27 + 1
 _SMALLEST_POWER_OF_TEN = 1e-307
 
@@ -82,11 +85,41 @@ def portable_log1p(value: Expression) -> Expression:
     """ln(1 + value) from comparisons and + - * / alone, within 2 ulp. Invalid at and below -1."""
     whole = value + 1.0
     whole = whole / choose(whole, ">", 0.0, 1.0, 0.0)
+    lost_in_adding_one = (value - (whole - 1.0)) / whole
+    return _portable_log(whole, 64, lost_in_adding_one)
 
+
+def portable_log(value: Expression) -> Expression:
+    """ln(value) in the same way, within 2 ulp up to 1e308. Invalid below the smallest normal double."""
+    return _portable_log(choose(value, "<", sys.float_info.min, INVALID, value), 1023, 0.0)
+
+
+def portable_expm1(value: Expression) -> Expression:
+    """exp(value) - 1 from comparisons and + - * / alone, within 3 ulp. Invalid above 709, where doubles soon end."""
+    value = choose(value, ">", 709.0, INVALID, maximum(value, -40.0))  # From there down, the result is -1.
+
+    # Write value = exponent * ln 2 + reduced, with the nearest whole exponent, and scale = 2**exponent.
+    wanted = value / math.log(2) + 0.5
+    exponent = choose(wanted, "<", 0.0, -64.0, 0.0)
+    scale = choose(wanted, "<", 0.0, 2.0**-64, 1.0)
+    for bits in _EXPONENT_BITS:
+        raised = exponent + float(bits)
+        scale = scale * choose(wanted, "<", raised, 1.0, 2.0**bits)
+        exponent = choose(wanted, "<", raised, exponent, raised)
+    reduced = (value - exponent * _LN2_HIGH) - exponent * _LN2_LOW
+
+    series: Expression = Constant(0.0)
+    for term in range(_EXPONENTIAL_TERMS, 1, -1):
+        series = (series + 1 / math.factorial(term)) * reduced
+    return scale * (reduced + series * reduced) + (scale - 1.0)
+
+
+def _portable_log(whole: Expression, lift: int, correction: Operand) -> Expression:
+    """ln(whole) + correction, for a whole of at least 2**-lift and a correction below its last bit."""
     # Write whole = reduced * 2**exponent, with reduced between sqrt(1/2) and sqrt(2).
-    reduced = whole * choose(whole, "<", math.sqrt(0.5), 2.0**64, 1.0)
-    exponent = choose(whole, "<", math.sqrt(0.5), -64.0, 0.0)
-    for bits in (512, 256, 128, 64, 32, 16, 8, 4, 2, 1):
+    reduced = whole * choose(whole, "<", math.sqrt(0.5), 2.0**lift, 1.0)
+    exponent = choose(whole, "<", math.sqrt(0.5), -float(lift), 0.0)
+    for bits in _EXPONENT_BITS:
         limit = math.sqrt(0.5) * 2.0**bits
         exponent = exponent + choose(reduced, "<", limit, 0.0, float(bits))
         reduced = reduced * choose(reduced, "<", limit, 1.0, 2.0**-bits)
@@ -99,6 +132,5 @@ def portable_log1p(value: Expression) -> Expression:
     for term in range(_SERIES_TERMS, 0, -1):
         series = (series + 2.0 / (2 * term + 1)) * square
 
-    lost_in_adding_one = (value - (whole - 1.0)) / whole
-    small_parts = exponent * _LN2_LOW + lost_in_adding_one - ratio * (excess - series)
+    small_parts = exponent * _LN2_LOW + correction - ratio * (excess - series)
     return exponent * _LN2_HIGH + (excess + small_parts)

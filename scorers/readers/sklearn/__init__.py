@@ -18,6 +18,7 @@ from sklearn.preprocessing import (
     Normalizer,
     OneHotEncoder,
     OrdinalEncoder,
+    PowerTransformer,
     RobustScaler,
     StandardScaler,
 )
@@ -153,6 +154,7 @@ _TRANSLATORS: Mapping[type, Translator] = {
     MinMaxScaler: _of_numbers(numeric.min_max_scaler),
     MaxAbsScaler: _of_numbers(numeric.max_abs_scaler),
     RobustScaler: _of_numbers(numeric.robust_scaler),
+    PowerTransformer: _of_numbers(numeric.power_transformer, "other"),
     Normalizer: _of_numbers(numeric.normalizer, "other"),
     FunctionTransformer: _function_transformer,
     PCA: _of_numbers(numeric.pca, "other", "pca"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....model import UnsupportedModelError
+from ....model import UnsupportedModelError, box_cox, yeo_johnson
 from ....model.expressions import INVALID, Expression, call, choose, fill_missing
 from ....model.formulas import absolute, maximum, minimum, squared_length, total
 
@@ -18,6 +18,7 @@ _NORMS = {
     "l2": lambda values: call("sqrt", squared_length(values)),
     "max": lambda values: reduce(maximum, map(absolute, values)),
 }
+_POWER_TRANSFORMS = {"yeo-johnson": yeo_johnson, "box-cox": box_cox}
 
 
 def standard_scaler(scaler: Any, values: Values) -> Values:
@@ -37,6 +38,14 @@ def min_max_scaler(scaler: Any, values: Values) -> Values:
 def max_abs_scaler(scaler: Any, values: Values) -> Values:
     scaled = _divided(values, scaler.scale_)
     return _clipped(scaled, -1.0, 1.0) if getattr(scaler, "clip", False) else scaled
+
+
+def power_transformer(step: Any, values: Values) -> Values:
+    if step.method not in _POWER_TRANSFORMS:
+        raise UnsupportedModelError(f"PowerTransformer with the method {step.method!r} is not supported")
+    transform = _POWER_TRANSFORMS[step.method]
+    values = [transform(value, power) for value, power in zip(values, step.lambdas_.tolist(), strict=True)]
+    return standard_scaler(step._scaler, values) if step.standardize else values  # The scaler has no public name.
 
 
 def normalizer(step: Any, values: Values) -> Values:

@@ -16,6 +16,7 @@ from sklearn.preprocessing import (
     OneHotEncoder,
     OrdinalEncoder,
     PolynomialFeatures,
+    PowerTransformer,
     RobustScaler,
     StandardScaler,
 )
@@ -23,8 +24,8 @@ from sklearn.preprocessing import (
 import kferry.pipeline
 from kferry.exporters import serialize
 from kferry.model import UnsupportedModelError, UsageError
-from kferry.scorers import Scorer, from_sklearn
-from tests.runtimes import OUTSIDE, score_in
+from kferry.scorers import Scorer, from_sklearn, load
+from tests.runtimes import OUTSIDE, assert_identical, jpmml_evaluator, score_by_definition, score_in
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories", "ignore:Skipping features")
 
@@ -87,6 +88,10 @@ PREPARATIONS = {
     "max_abs": on(NUMBERS, MaxAbsScaler(clip=True)),
     "robust": on(NUMBERS, RobustScaler(with_centering=False), RobustScaler(unit_variance=True)),
     **{f"normalizer_{norm}": on(NUMBERS, Normalizer(norm)) for norm in ("l1", "l2", "max")},
+    "yeo_johnson": on([*NUMBERS, "gaps"], PowerTransformer(), SimpleImputer()),
+    "yeo_johnson_unscaled": on(NUMBERS, PowerTransformer(standardize=False)),
+    "box_cox": on(["a", "b"], MinMaxScaler((0.01, 9), clip=True), PowerTransformer("box-cox")),
+    "box_cox_unscaled": on(["b"], MinMaxScaler((0.01, 9), clip=True), PowerTransformer("box-cox", standardize=False)),
     "pca": on(NUMBERS, PCA(2)),
     "pca_whitened": on(NUMBERS, PCA(whiten=True)),
     "svd_of_sparse": on(["color", "shop"], one_hot(), TruncatedSVD(3, random_state=0)),
@@ -266,3 +271,31 @@ def test_what_is_not_a_fitted_k_means():
         from_sklearn(make_pipeline(StandardScaler(), KMeans(2).fit(rows)))
     with pytest.raises(UsageError, match="not str"):
         from_sklearn("model.pkl")
+
+
+@pytest.mark.parametrize("method", ["yeo-johnson", "box-cox"])
+def test_special_lambdas_give_the_same_bits_in_every_runtime(method):
+    lambdas = [0.0, 2.0, 1.0, 1e-17, -1e-9, 2 + 1e-15, -1.5]
+    values = np.random.default_rng(0).normal(0, 3, (12, len(lambdas)))
+    values[:3] = [[1.0], [-1.0], [1e-30]]
+    rows = pd.DataFrame(abs(values) if method == "box-cox" else values, columns=list("abcdefg"))
+    rows["g"] += 1
+    step = PowerTransformer(method, standardize=False).fit(rows[3:])
+    step.lambdas_ = np.array(lambdas)
+    pipeline = make_pipeline(step, KMeans(3, n_init=1, random_state=0).fit(step.transform(rows)))
+
+    model, table = from_sklearn(pipeline), pl.from_pandas(rows)
+    expected = score_by_definition(model, table)
+    assert expected.ids == [str(each) for each in pipeline.predict(rows)]
+    np.testing.assert_allclose(expected.distances, pipeline.transform(rows).min(axis=1), 1e-9, 1e-6)
+    for runtime, format in OUTSIDE.items():
+        content = serialize(model, format)
+        assert load(content).model == model
+        assert_identical(score_in(runtime, content, table), expected)
+    jpmml_evaluator(serialize(model, "pmml")).verify()
+
+
+def test_box_cox_refuses_what_is_not_positive():
+    pipeline = make_pipeline(PowerTransformer("box-cox"), KMeans(2, n_init=1)).fit(TRAINING[["b"]][1:])
+    ids = score_by_definition(from_sklearn(pipeline), pl.DataFrame({"b": [0.0, -1.0, None, 1e-200]})).ids
+    assert [each is None for each in ids] == [True, True, True, False]
