@@ -41,6 +41,10 @@ def function(name: ex.FunctionName, work: Work, *operands: Tensor) -> Tensor:
     return work.apply(lambda *cells: ex.call(name, *map(number, cells)), first.kind, *operands)
 
 
+def negative(work: Work, data: Tensor) -> Tensor:
+    return work.apply(lambda cell: number(cell) * -1.0, data.kind, data)
+
+
 def magnitude(work: Work, data: Tensor) -> Tensor:
     return work.apply(lambda cell: absolute(number(cell)), data.kind, data, cost=2)
 

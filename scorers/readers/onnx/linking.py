@@ -12,6 +12,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto,
 from ....model import InvalidModelError, UnsupportedModelError, check_onnx_fields, counted_onnx_nodes, onnx_graphs
 from .nodes import ABSENT, Node
 from .operators import OPERATORS
+from .powers import as_power_transformer
 from .tensors import kind_of
 
 _OLDEST_OPSET = 7
@@ -127,6 +128,10 @@ def _results(node: NodeProto, inputs: tuple[Node, ...], scope: _Scope) -> Sequen
             return inputs
         case "Constant" if attributes["value"] is None:
             raise InvalidModelError(f"the constant {node.output[0]!r} has no value")
+        case "ReduceL2":
+            return [Node("Sqrt", node.output[0], (Node("ReduceSumSquare", node.output[0], inputs, attributes),))]
+        case "Add":
+            return [as_power_transformer(Node("Add", node.output[0], inputs, attributes))]
         case "Split":
             parts = len(node.output)
             return [

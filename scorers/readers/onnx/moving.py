@@ -35,6 +35,26 @@ def reshape(work: Work, data: Tensor, shape: Tensor, allowzero: int) -> Tensor:
     return Tensor(data.cells.reshape(sizes), data.kind, row_axis)
 
 
+def squeeze(_: Work, data: Tensor, given: Tensor | None = None, *, axes: list[int] | None) -> Tensor:
+    dropped = [data.axis(each) for each in _stated_axes(given, axes)]
+    row_axis = None if data.row_axis is None else data.row_axis - sum(each < data.row_axis for each in dropped)
+    return Tensor(data.cells.squeeze(tuple(dropped)), data.kind, row_axis)
+
+
+def unsqueeze(_: Work, data: Tensor, given: Tensor | None = None, *, axes: list[int] | None) -> Tensor:
+    added = _stated_axes(given, axes)
+    cells = np.expand_dims(data.cells, added)
+    old = np.delete(np.arange(cells.ndim), added)
+    return Tensor(cells, data.kind, None if data.row_axis is None else int(old[data.row_axis]))
+
+
+def _stated_axes(given: Tensor | None, axes: list[int] | None) -> list[int]:
+    """From the input that newer opsets have, or the attribute of older ones."""
+    if not (stated := given.indices().ravel().tolist() if given else axes):
+        raise UnsupportedModelError("it must name its axes")
+    return stated
+
+
 def transpose(_: Work, data: Tensor, perm: list[int] | None) -> Tensor:
     order = perm or list(range(data.cells.ndim))[::-1]
     row_axis = None if data.row_axis is None else order.index(data.row_axis)

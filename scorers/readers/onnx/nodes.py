@@ -91,6 +91,14 @@ def _fits(pattern: Pattern, node: Node, found: Found) -> bool:
     defaults = OPERATORS[operator].defaults if operator in OPERATORS else {}
     return (
         (node.operator, len(node.inputs)) == (operator, len(inputs))
-        and node.attributes == {**defaults, **attributes}
+        and _are_same(node.attributes, {**defaults, **attributes})
         and all(_fits(each, given, found) for each, given in zip(inputs, node.inputs, strict=True))
+    )
+
+
+def _are_same(found: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    """NaN counts as equal to itself."""
+    pairs = ((value, wanted[name]) for name, value in found.items())
+    return found.keys() == wanted.keys() and all(
+        one == other or (one != one and other != other) for one, other in pairs
     )

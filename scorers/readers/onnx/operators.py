@@ -26,6 +26,7 @@ OPERATORS: Mapping[str, Operator] = {
     "Log": Operator(partial(computing.function, "ln")),
     "Exp": Operator(partial(computing.function, "exp")),
     "Pow": Operator(partial(computing.function, "pow")),
+    "Neg": Operator(computing.negative),
     "Abs": Operator(computing.magnitude),
     "Clip": Operator(computing.clip),
     "Equal": Operator(partial(computing.compare, "==")),
@@ -44,6 +45,8 @@ OPERATORS: Mapping[str, Operator] = {
     "MatMul": Operator(computing.matmul),
     "Concat": Operator(moving.concat, {"axis": None}),
     "Reshape": Operator(moving.reshape, {"allowzero": 0}),
+    "Squeeze": Operator(moving.squeeze, {"axes": None}),
+    "Unsqueeze": Operator(moving.unsqueeze, {"axes": None}),
     "Transpose": Operator(moving.transpose, {"perm": None}),
     "Gather": Operator(moving.gather, {"axis": 0}),
     "Split": Operator(moving.split, {"axis": 0, "split": None, "num_outputs": None}),
@@ -74,11 +77,15 @@ OPERATORS: Mapping[str, Operator] = {
             "default_float": 0.0,
         },
     ),
+    # Stands for the many nodes that skl2onnx writes. The ONNX checker keeps this name out of files.
+    "PowerTransformer": Operator(preparing.power_transformer, {"method": None}),
     # Resolved while linking.
     "Constant": Operator(None, {"value": None}),
     "Identity": Operator(),
+    "ReduceL2": Operator(None, _REDUCTION),
     # Matched as part of the search for the nearest center.
     "ArgMin": Operator(None, {"axis": 0, "keepdims": 1, "select_last_index": 0}),
+    "ArgMax": Operator(None, {"axis": 0, "keepdims": 1, "select_last_index": 0}),
     "Gemm": Operator(None, {"alpha": 1.0, "beta": 1.0, "transA": 0, "transB": 0}),
     "GatherElements": Operator(None, {"axis": 0}),
     "If": Operator(None, {"then_branch": None, "else_branch": None}),
@@ -89,6 +96,4 @@ OPERATORS: Mapping[str, Operator] = {
     "Max": Operator(),
     "Not": Operator(),
     "Slice": Operator(),
-    "Squeeze": Operator(),
-    "Unsqueeze": Operator(),
 }

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ....model import UnsupportedModelError, expressions as ex
+from ....model import UnsupportedModelError, box_cox, expressions as ex, yeo_johnson
 from ....model.formulas import absolute, maximum, squared_length, total
 from ..interface import ValueType
 from .cells import Cell, Coded, number
 from .computing import compared, converted
 from .moving import concat
-from .tensors import WHOLE, Tensor, Work
+from .tensors import FRACTIONAL, WHOLE, Tensor, Work
 
 _WHOLE_NAN = -(2**63)
 """What skl2onnx makes of NaN in an integer column."""
 _LARGEST_EXACT = 2**53
+_POWER_NODES = 220
 
 _NORMS: Mapping[str, Callable[[list[ex.Expression]], ex.Expression]] = {
     "MAX": lambda values: reduce(maximum, values),
@@ -52,7 +53,7 @@ def imputer(
     )
 
     def impute(cell: Cell, value: float) -> Cell:
-        if math.isinf(marker):  # Box-Cox has one. An infinity makes a bad row, and cannot be compared with.
+        if math.isinf(marker):  # An infinity makes a bad row, and cannot be compared with.
             return cell
         if math.isnan(marker) or marker == _WHOLE_NAN:
             return ex.fill_missing(number(cell), value)
@@ -76,6 +77,18 @@ def normalizer(work: Work, data: Tensor, norm: str) -> Tensor:
         return [value / divisor for value in values]
 
     return Tensor(work.build(data.cells.shape, cells, cost=4), "float", 0)
+
+
+def power_transformer(work: Work, data: Tensor, lambdas: Tensor, method: str) -> Tensor:
+    def transform(cell: Cell, power: float) -> Cell:
+        if method == "box-cox":
+            return box_cox(number(cell), power)
+        # The graph's own imputers, which discard the branch that is not taken, also turn a gap into 0.
+        return yeo_johnson(ex.fill_missing(number(cell), 0.0), power)
+
+    if data.kind not in FRACTIONAL:
+        raise UnsupportedModelError(f"it has {data.kind} operands")
+    return work.apply(transform, data.kind, data, _per_column(data, lambdas.cells.tolist()), cost=_POWER_NODES)
 
 
 def label_encoder(work: Work, data: Tensor, **attributes: Any) -> Tensor:

@@ -47,3 +47,5 @@ class Search:
     """The Slice nodes that cut out a block of rows, with the axis that each cuts."""
     row_counts: Sequence[Node] = ()
     """Nodes that must turn out to count the rows."""
+    by_direction: bool = False
+    """Whether the features are still to be divided by their length, as cosine distance has it."""

@@ -19,6 +19,7 @@ from sklearn.preprocessing import (
     Normalizer,
     OneHotEncoder,
     OrdinalEncoder,
+    PowerTransformer,
     RobustScaler,
     StandardScaler,
 )
@@ -115,3 +116,16 @@ def converted(name, dtype=np.float32, opset=None, mini_batch=False, gemm=True):
     rows = make_rows(dtype, 1)
     document = to_onnx(pipeline, rows[:1], target_opset=opset, options={id(kmeans): {"gemm": gemm}})
     return Converted(pipeline, rows, document.SerializeToString())
+
+
+def powered(method, standardize=True, lambdas=None):
+    """skl2onnx converts a PowerTransformer only in float32."""
+    training, rows = numbers(np.float32, 0), numbers(np.float32, 1)
+    rows[:4] = [[0], [1], [-1], [-0.5]]  # Where the graph's own arithmetic passes through NaN.
+    if method == "box-cox":
+        training, rows = abs(training) + 0.1, abs(rows) + 0.1
+    step = PowerTransformer(method, standardize=standardize).fit(training)
+    if lambdas:
+        step.lambdas_ = np.array(lambdas, np.float32)
+    pipeline = make_pipeline(step, KMeans(3, n_init=1, random_state=0).fit(step.transform(training)))
+    return Converted(pipeline, rows, to_onnx(pipeline, rows[:1]).SerializeToString())

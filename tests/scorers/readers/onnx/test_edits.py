@@ -18,7 +18,7 @@ from tests.onnx_graphs import all_nodes, column_feeds, edited, run_onnx, with_co
 from tests.runtimes import score_by_definition
 from tests.zoo import ZOO, build, number
 
-from .pipelines import converted
+from .pipelines import converted, powered
 
 SCREENED = build([number("a"), number("b")], k=FEWEST_SCREENED_CLUSTERS)
 REFUSED = (InvalidModelError, UnsupportedModelError)
@@ -88,6 +88,12 @@ def test_a_shortcut_with_another_error_bound_is_refused(value):
 def test_every_edit_of_a_skl2onnx_graph_is_followed_or_refused():
     case = converted("pca", np.float64)
     assert_follows_edits(case.content, pl.DataFrame(case.rows, schema=["x0", "x1", "x2", "x3"]), {"X": case.rows}, 1e-9)
+
+
+def test_every_edit_of_a_power_transformer_is_followed_or_refused():
+    case = powered("yeo-johnson")
+    rows = pl.DataFrame(case.rows.astype(float), schema=["x0", "x1", "x2", "x3"])
+    assert_follows_edits(case.content, rows, {"X": case.rows}, 1e-3)
 
 
 def test_editing_one_center_changes_the_model_whatever_the_metadata_says():

@@ -11,16 +11,18 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.mixture import GaussianMixture
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer, PowerTransformer, StandardScaler
+from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from kferry.exporters import serialize
 from kferry.exporters.onnx import to_onnx as export_onnx
-from kferry.model import InvalidModelError, UnsupportedModelError
+from kferry.model import FORMATS, InvalidModelError, UnsupportedModelError
+from kferry.scorers import load
 from kferry.scorers.readers.onnx import read_interface, read_onnx
 from tests.onnx_graphs import run_onnx, with_constant
 from tests.runtimes import score_by_definition
 
-from .pipelines import STEPS, Converted, converted, numbers
+from .pipelines import STEPS, Converted, converted, numbers, powered, with_gaps
 
 # onnxruntime has no float64 kernel for some operators that skl2onnx writes for these.
 ONLY_SINGLE = {"imputer", "named_imputer", "markers", "binarizer", "mixed", "text_steps"}
@@ -95,10 +97,28 @@ def test_one_output_is_enough(kept, cluster):
     assert read_interface(content).cluster == cluster
 
 
-def test_box_cox():
-    rows = abs(numbers(np.float32, 0)) + 1
-    pipeline = make_pipeline(PowerTransformer("box-cox"), KMeans(3, n_init=1, random_state=0)).fit(rows)
-    assert_agrees_with_scikit_learn(Converted(pipeline, rows, to_onnx(pipeline, rows[:1]).SerializeToString()), 2e-4)
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("method", ["yeo-johnson", "box-cox"])
+def test_power_transformer(method, standardize):
+    for case in (powered(method, standardize), powered(method, standardize, lambdas=[3, -1, 0.5, 1])):
+        assert_agrees_with_scikit_learn(case, 2e-4)
+        assert_agrees_with_onnxruntime(case, 2e-4)
+    model = read_onnx(case.content)
+    assert all(load(serialize(model, format)).model == model for format in FORMATS)
+
+
+def test_the_yeo_johnson_graph_takes_a_gap_for_zero():
+    case = powered("yeo-johnson")
+    assert_agrees_with_onnxruntime(case._replace(rows=with_gaps(np.float32, 0)), 2e-4)
+
+
+@pytest.mark.parametrize(("method", "power"), [("yeo-johnson", 0), ("yeo-johnson", 2), ("box-cox", 0)])
+def test_a_lambda_for_which_skl2onnx_writes_a_wrong_graph_is_refused(method, power):
+    case = powered(method, lambdas=[power] * 4)
+    _, distances = run_onnx(case.content, {"X": case.rows}).values()
+    assert not np.allclose(distances, case.pipeline.transform(case.rows), atol=0.1)
+    with pytest.raises(UnsupportedModelError, match=f"PowerTransformer has a lambda of exactly {power}.*from_sklearn"):
+        read_onnx(case.content)
 
 
 @pytest.mark.shared
