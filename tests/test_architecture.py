@@ -13,7 +13,7 @@ import pytest
 
 from tests.conftest import PENGUINS, ROOT
 
-LAYERS = ("model", "exporters", "engine", "tables", "scorers", "clustering", "reporting", "pipeline")
+LAYERS = ("model", "engine", "exporters", "tables", "scorers", "clustering", "reporting", "pipeline")
 """Each imports only from those before it."""
 
 
@@ -143,3 +143,8 @@ def test_a_small_scoring_job_loads_no_heavy_library(tmp_path):
     loaded = loaded_by(RUN_COMMAND, "score", tmp_path / "model.pfa", rows, "--out", tmp_path / "out.csv")
     assert "polars" in loaded
     assert not loaded & HEAVY
+
+
+def test_writing_a_model_with_its_expected_answers_loads_no_numba(tmp_path):
+    model = ROOT / "tests" / "formats" / "v1" / "mixed" / "model.pfa"
+    assert loaded_by(RUN_COMMAND, "convert", model, "--out", tmp_path / "model.pmml") & HEAVY == {"lxml"}

@@ -10,6 +10,7 @@ from ...model.limits import check_xml_size
 from .elements import NOT_XML, Element, check_text, element, number
 from .fields import check_input_text, data_field, declare, mining_field
 from .transformations import Transformations, apply, field_ref
+from .verification import model_verification
 
 __all__ = ["check_input_text", "to_pmml"]
 
@@ -40,6 +41,7 @@ def to_pmml(model: Model) -> bytes:
         *(_clustering_field(feature, transformations.names[feature.expression]) for feature in model.features),
         *([element("MissingValueWeights", _array(weights))] if model.may_miss_features and set(weights) != {1} else []),
         *_clusters(model),
+        *model_verification(model),
         functionName="clustering",
         algorithmName="k-means",
         modelClass="centerBased",

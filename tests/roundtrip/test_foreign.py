@@ -4,13 +4,14 @@ import numpy as np
 import polars as pl
 import pytest
 
+from kferry.exporters import serialize
 from kferry.model import FORMATS
 from kferry.pipeline import convert, score, verify
 from kferry.pipeline.verifying.judging import Verdict
 from kferry.scorers import Binder, load
 from kferry.scorers.runtimes import raw_rows
 from tests.conftest import SHARED
-from tests.runtimes import OUTSIDE, score_in
+from tests.runtimes import OUTSIDE, jpmml_evaluator, score_in
 
 FOLDER = SHARED / "foreign-models"
 FILES = {path.parent.name: path for path in sorted(FOLDER.glob("*/model.*"))}
@@ -66,6 +67,13 @@ def test_a_converted_model_gives_the_same_ids_in_the_other_runtimes(name, format
     expected = (scored(name, tmp_path) if name == ILL_CONDITIONED else table(name, "expected.csv"))["cluster"]
     for runtime in (runtime for runtime in OUTSIDE if OUTSIDE[runtime] == format):
         assert score_in(runtime, out, rows).ids == expected.to_list()
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_model_converted_to_pmml_verifies_itself(name):
+    content = serialize(load(FILES[name]).model, "pmml")
+    assert b"<ModelVerification" in content
+    jpmml_evaluator(content).verify()
 
 
 def test_verify_passes_every_sound_model():

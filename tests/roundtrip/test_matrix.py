@@ -11,7 +11,7 @@ from kferry.exporters import serialize
 from kferry.model import FORMATS, output_name
 from kferry.scorers import load
 from tests.roundtrip.trained import RECIPES, trained_case
-from tests.runtimes import OUTSIDE, assert_identical, score_in
+from tests.runtimes import OUTSIDE, assert_identical, jpmml_evaluator, score_in
 from tests.zoo import ZOO
 
 TRAINED = "trained-"
@@ -53,6 +53,12 @@ def test_kferry_reads_the_same_model_back_and_gives_the_same_bits(name, format):
     ids, distances = (scored[output_name(role, rows.columns)] for role in ("cluster", "distance"))
     assert ids.cast(str).to_list() == expected.ids
     np.testing.assert_array_equal(distances.to_numpy(), expected.distances)
+
+
+@every_case
+def test_jpmml_passes_the_verification_in_the_file(name):
+    assert b"<ModelVerification" in exported(name, "pmml")
+    jpmml_evaluator(exported(name, "pmml"), lax=len(case(name).model.inputs) > 1000).verify()
 
 
 @every_case
