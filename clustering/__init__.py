@@ -7,7 +7,7 @@ from ..model import public_names
 if TYPE_CHECKING:
     from . import datasets
     from .fitting import Fit, cluster, fit
-    from .labeling import Labels
+    from .labeling import COSTLY_LABEL, Labels
     from .lloyd import Lloyd, TooFewRowsError
     from .quality import SILHOUETTE_ROWS, silhouettes
     from .sampling import SAMPLE_ROWS, Sample, Sampler, usual_size, weighted_quantile

@@ -9,8 +9,8 @@ import numpy as np
 from ..engine import Floats
 from ..model import Feature, Input, Model, RunRecord, UsageError, option, stage
 from .choosing import KChoice, choose_k
-from .datasets import Block, Dataset
-from .labeling import Labels, largest_first, order_by_size
+from .datasets import Block, Dataset, fits_in_memory
+from .labeling import COSTLY_LABEL, Labels, largest_first, order_by_size
 from .lloyd import Lloyd, Outcome, TooFewRowsError
 from .medians import room_for_medians
 from .rough_search import is_rough, rough_runs, rough_size
@@ -53,6 +53,12 @@ class Clustering:
 @dataclass(frozen=True, eq=False)
 class Fit(Clustering):
     model: Model
+    labels: Labels | None = None
+    """Kept only where finding them again would be costly."""
+
+    def labels_under(self, model: Model) -> Labels | None:
+        """For a model that was made from this one. New names leave the labels as they are, and a new order does not."""
+        return self.labels if np.array_equal(model.centers, self.centers) else None
 
 
 def fit(
@@ -64,9 +70,12 @@ def fit(
 ) -> Fit:
     """Train a model on the sampler's blocks, which hold no bad row."""
     space = Space.of(inputs, [feature.expression for feature in features], settings.distance)
-    found = cluster(sampler, space, settings, start)
+    blocks, labels = sampler.blocks, None
+    if start is None and space.width * settings.largest_k >= COSTLY_LABEL and fits_in_memory(blocks, row_bytes=20):
+        labels = Labels.for_rows(sum(len(block.values) for block in blocks.parts))
+    found = cluster(sampler, space, settings, start, labels)
     measure = "manhattan" if settings.distance == "manhattan" else "euclidean"
-    return Fit(**vars(found), model=Model(inputs, features, found.centers, measure))
+    return Fit(**vars(found), model=Model(inputs, features, found.centers, measure), labels=labels)
 
 
 def cluster(

@@ -1,7 +1,7 @@
 """The last pass of a fit, which weighs the clusters exactly and puts the largest first."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from .datasets import Block, Dataset, MemoryDataset
 from .lloyd import Lloyd
 from .space import Space
 
+COSTLY_LABEL = 2048
+"""Clusters × features. From here on, keeping a row's label costs less than finding it again."""
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -19,6 +22,14 @@ class Labels:
 
     positions: Positions
     totals: Floats
+
+    @classmethod
+    def for_rows(cls, rows: int) -> "Labels":
+        return cls(np.empty(rows, np.int32), np.empty(rows))
+
+    def of_blocks(self, blocks: Sequence[Block]) -> list["Labels"]:
+        ends = np.cumsum([len(block.values) for block in blocks])[:-1]
+        return list(map(Labels, np.split(self.positions, ends), np.split(self.totals, ends)))
 
 
 def largest_first(blocks: Dataset[Block], space: Space, centers: Floats, labels: Labels | None = None) -> Floats:
@@ -57,15 +68,13 @@ class _Weights:
 
 def _weigh(blocks: Dataset[Block], space: Space, centers: Floats, labels: Labels | None) -> _Weights:
     if not isinstance(blocks, MemoryDataset):
-        return blocks.reduce(lambda block: _weigh_block(space.finder(centers), None, (block, 0)))
-    starts = np.cumsum([0, *(len(block.values) for block in blocks.parts)])
-    placed = MemoryDataset(list(zip(blocks.parts, starts, strict=False)), blocks.threads)
-    return placed.reduce(partial(_weigh_block, space.finder(centers), labels))
+        return blocks.reduce(lambda block: _weigh_block(space.finder(centers), block, None))
+    finder, rooms = space.finder(centers), labels.of_blocks(blocks.parts) if labels else [None] * len(blocks.parts)
+    placed = MemoryDataset(list(zip(blocks.parts, rooms, strict=True)), blocks.threads)
+    return placed.reduce(lambda part: _weigh_block(finder, *part))
 
 
-def _weigh_block(finder: Finder, labels: Labels | None, placed: tuple[Block, int]) -> _Weights:
-    block, start = placed
-    cut = slice(start, start + len(block.values))
-    positions = labels.positions[cut] if labels else np.empty(len(block.values), np.int32)
-    any_tied = finder.assign(block.values, positions, labels.totals[cut] if labels else np.zeros(0))
+def _weigh_block(finder: Finder, block: Block, labels: Labels | None) -> _Weights:
+    positions = labels.positions if labels else np.empty(len(block.values), np.int32)
+    any_tied = finder.assign(block.values, positions, labels.totals if labels else np.zeros(0))
     return _Weights(Sums.of(block.values[:, :0], positions, finder.k, block.weights), any_tied)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from . import sums
     from .compiled import EUCLIDEAN, MANHATTAN, Finder, choose_rescaling, derive
     from .compiling import on_compile
-    from .definition import BAD_ROW, LARGEST, Floats, Positions, evaluate, lookup_table, term_of
+    from .definition import BAD_ROW, LARGEST, Floats, Positions, evaluate, lookup_table, root, term_of
     from .descent import fill_medians
     from .engine import Assignment, Engine
     from .exact import Metric

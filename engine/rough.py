@@ -1,6 +1,5 @@
 """A clustering of sampled rows in low precision, which can take steps, split and shrink. `moves.py` has the idea."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -162,7 +161,10 @@ class RoughClusters:
         return int(np.count_nonzero(costs > costs.mean() / 2))
 
     def _row_costs(self, power: int = 1) -> Floats:
-        return math.prod([self._places.squares[: self.rows]] * power, start=self._rows.weights[: self.rows])
+        costs = self._rows.weights[: self.rows]
+        for _ in range(power):  # The last bit of `pow` depends on the processor.
+            costs = costs * self._places.squares[: self.rows]
+        return costs
 
     def split(self, count: int, random: np.random.Generator, power: int = 1) -> None:
         """Found a cluster in each of the `count` costliest that can spare a row, at a row drawn by its cost.

@@ -45,12 +45,19 @@ if TYPE_CHECKING:
         TextInput as TextInput,
         TextRules as TextRules,
         boolean_aliases,
+        column_of,
+        column_spans,
+        element_name,
         positional_names,
+        vector_inputs,
+        vector_spans,
+        with_vectors,
     )
     from .metadata import METADATA_KEY, decode_versioned, dump_metadata, with_metadata
     from .model import Compare, Feature as Feature, Layout, Measure, Model as Model, model_of
     from .naming import LISTED_NAMES, PREFIX, output_name, quoted
     from .onnx_limits import check_onnx_fields, counted_onnx_nodes, onnx_graphs
+    from .powers import PowerTransform, box_cox, power_transforms, yeo_johnson
     from .progress import Watcher, stage, watching
     from .taming import Taming, taming_of
     from .training import (

@@ -78,7 +78,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if max(blocks.map(lambda block: largest_size(block.values))) >= LARGEST / np.sqrt(heaviest):
             _refuse(values)
 
-        labels = Labels(np.empty(len(values), np.int32), np.empty(len(values))) if isinstance(self.init, str) else None
+        labels = Labels.for_rows(len(values)) if isinstance(self.init, str) else None
         try:
             centers, self.n_iter_ = self._centers(values, blocks, settings, labels)
         except TooFewRowsError as error:

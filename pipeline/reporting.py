@@ -46,7 +46,7 @@ def report(job: ReportJob) -> Summary:
         if weight is None and (weight := _training_weight(model, source.columns)):
             job.notify(f"Rows are weighted by {weight!r}, as in training")
         try:
-            names = binder.sources(source.columns)
+            names = binder.sources(source.columns, vectors=source.vectors)
             weight = weight and match_columns([weight], source.columns)[0]
         except DataError as error:
             raise error.within(source.name) from None

@@ -5,7 +5,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import assert_never
 
-from ..model import Feature, Input, Interval, Model, NumberInput, NumberRules, TextInput, expressions as ex
+from ..model import (
+    Feature,
+    Input,
+    Interval,
+    Model,
+    NumberInput,
+    NumberRules,
+    TextInput,
+    expressions as ex,
+    power_transforms,
+)
 from ..model.graph import divides_by_length, logarithms
 from .figure_texts import listed, shortened
 
@@ -89,9 +99,11 @@ def formulas(model: Model) -> tuple[list[str], dict[str, str]]:
     A column's name stands for its value after its rules. No formula passes a few lines: the rest becomes an ellipsis.
     """
     columns = {column.value: column.name for column in model.inputs if isinstance(column, NumberInput)}
-    logs = logarithms(model.steps)
+    logs, powers = logarithms(model.steps), power_transforms(model.steps)
 
     def operands(step: ex.Expression) -> tuple[ex.Expression, ...]:
+        if step in powers:
+            return (powers[step].value,)
         return () if step in columns else (logs[step],) if step in logs else step.operands
 
     uses = Counter(feature.expression for feature in model.features)
@@ -105,6 +117,8 @@ def formulas(model: Model) -> tuple[list[str], dict[str, str]]:
         parts = [texts[operand] for operand in operands(step)]
         if step in columns:
             text, precedence = shortened(columns[step]), _ATOM
+        elif step in powers:
+            text, precedence = f"{powers[step].name}({parts[0][0]}, {_constant(powers[step].power)})", _ATOM
         elif step in logs:
             text, precedence = f"log1p({parts[0][0]})", _ATOM
         else:

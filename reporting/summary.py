@@ -15,7 +15,8 @@ from .records import Cluster, Cut, Finding, Group, Keyed, Match, Points, State, 
 from .templating import template
 from .tidy_tables import summary_tables
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Only a summary that is cut, or that has a vector, needs more than version 1."""
 SUMMARY_FILE = "summary.json"
 
 _MOST_INDENTED_BYTES = 1_000_000

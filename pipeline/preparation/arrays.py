@@ -64,6 +64,7 @@ def array_rows(
     return TrainingRows(
         inputs=inputs or [NumberInput(name, rules) for name in names],
         blocks=array_dataset(kept.values, kept.weights, threads),
+        lacks_empty_rows=len(kept.values) < len(values),
         in_order=array_dataset(values, None, threads).map,
         warnings=empty_row_warnings(len(values) - len(kept.values)),
         options=replace(options, weight=None),

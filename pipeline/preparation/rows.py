@@ -34,6 +34,8 @@ class TrainingRows:
     """With their categories, but nothing to fill the gaps yet."""
     blocks: Dataset[Block]
     """Without the rows that have no value in any input."""
+    lacks_empty_rows: bool
+    """Whether the table has any such."""
     in_order: Callable[[Callable[[Block], Any]], list[Any]] | None
     """Runs a job on every row, in the table's order. None unless the rows are in memory."""
     options: PreparationOptions

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...clustering.datasets import Block, Dataset, MemoryDataset, TableSource
 from ...engine import Floats
-from ...model import DataError, Input, NumberInput, column_spans, option, quoted
+from ...model import DataError, Input, NumberInput, column_spans, option, quoted, stage
 from ...scorers import Binder, first_error
 from ...tables import Batch, name_key
 from .choosing import ChosenInputs, Known, choose_inputs, profile_table
@@ -36,6 +36,7 @@ def table_rows(
     named = set(map(name_key, options.asked_for))
     options = options.for_columns(source.columns)
     asked = {name for name in options.asked_for if name_key(name) in named}.union(options.categorical, options.ordinal)
+    stage("Reading the table")
     profile = profile_table(source, options, known)
     if profile.blank_rows:
         notify(f"Blank rows skipped: {profile.blank_rows:,}")
@@ -65,6 +66,7 @@ def table_rows(
         yield TrainingRows(
             inputs=chosen.inputs,
             blocks=blocks,
+            lacks_empty_rows=bool(empty),
             in_order=(partial(_read_again, needed, open_part) if empty else blocks.map) if in_memory else None,
             options=options,
             columns=source.columns,

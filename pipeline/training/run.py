@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ...exporters import serialize
-from ...model import FOLDER_FORMATS, Model, staged_files, user_path
+from ...model import FOLDER_FORMATS, Model, stage, staged_files, user_path
 from ...reporting import REPORT_FILE, SUMMARY_FILE, Summary, render_report
 from ...scorers import Scorer
 
@@ -59,6 +59,7 @@ class TrainingRun:
 
         With `no_report`, the report of an earlier run is removed, since it describes another model.
         """
+        stage("Writing the model and the report")
         with staged_files(user_path(folder), FILES, overwrite=overwrite, inputs=self.sources) as scratch:
             for format in FOLDER_FORMATS:
                 (scratch / format.file_name).write_bytes(serialize(self.model, format.name))

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...clustering import Fit, Sampler, SearchOptions, Settings, fit
+from ...clustering import Fit, Labels, Sampler, SearchOptions, Settings, fit
 from ...engine import Engine
 from ...exporters import check_writable
-from ...model import Model, for_shell, option, warn
+from ...model import Model, for_shell, option, stage, warn
 from ...reporting import Match, Summary, TrainingFacts, centers_in_units, figures, summarize
 from ...tables import name_key
 from ..describing import Describer
@@ -53,6 +53,7 @@ class Plan:
 
 def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
     job, settings, older = plan.job, plan.settings, plan.older
+    stage("Preparing the columns")
     sampler, order = Sampler(rows.blocks, settings.seed), job.order_by and ordering_input(job.order_by, rows)
     if older and plan.keeps_features:
         layout = (
@@ -113,7 +114,7 @@ def run_plan(rows: TrainingRows, plan: Plan) -> TrainingRun:
     for warning in warnings:
         warn(warning)
     record = replace(summary.record(), limits=dict(preparation.limits), centers=_untold_centers(model, summary))
-    return TrainingRun(replace(model, training=record), summary, _labels(model, rows))
+    return TrainingRun(replace(model, training=record), summary, _labels(model, rows, found.labels_under(model)))
 
 
 def _check_writable(preparation: Preparation, plan: Plan) -> None:
@@ -149,13 +150,14 @@ def _untold_centers(model: Model, summary: Summary) -> dict[str, tuple[float | N
     }
 
 
-def _labels(model: Model, rows: TrainingRows) -> NDArray[Any] | None:
+def _labels(model: Model, rows: TrainingRows, known: Labels | None) -> NDArray[Any] | None:
     if rows.in_order is None:
         return None
     engine, no_cluster = Engine(model, threads=1), -1 if isinstance(model.ids[0], int) else ""
-    return np.array([*model.ids, no_cluster])[
-        np.concatenate(rows.in_order(lambda block: engine.positions(block.values)))
-    ]
+    ids = np.array([*model.ids, no_cluster])
+    if known and not rows.lacks_empty_rows:
+        return ids[known.positions]
+    return ids[np.concatenate(rows.in_order(lambda block: engine.positions(block.values)))]
 
 
 def _convergence_warnings(found: Fit, settings: Settings) -> Iterator[str]:

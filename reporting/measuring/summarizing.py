@@ -11,7 +11,7 @@ import numpy as np
 from ...clustering import Sampler
 from ...clustering.datasets import Block, Dataset
 from ...engine import BAD_ROW, Engine, Floats
-from ...model import DataError, Model, TextInput
+from ...model import DataError, Model, TextInput, stage
 from ...model.graph import missing_markers
 from .. import wording
 from ..descriptions import ColumnContrast, descriptions
@@ -74,10 +74,11 @@ def summarize(
 
     Rows that the model refuses are counted and left out. `points` keeps sampled rows for the report.
     """
+    stage("Describing the clusters")
     outline, engine = Outline(model), Engine(model, threads=1)
     sample, whole = _scored_sample(engine, blocks, facts, seed)
     tallier = _plan(outline, engine, sample, whole, splits, seed)
-    blocks = tallier.labeled(blocks)
+    blocks = tallier.labeled(blocks, facts.fit.labels_under(model) if facts else None)
     tally = blocks.reduce(tallier)
     distances = Spread.of(tally.weighted.distances)
     weights = distances.weight[:, 0]
@@ -127,8 +128,9 @@ def summarize(
     findings = wording.findings(clusters, population, shifts, center_rows, scale)
     if facts and model.k > 1:
         findings += wording.code_findings(_coded_columns(outline, sample, separation))
+    cut = measures.cut(extent)
     return Summary(
-        format_version=FORMAT_VERSION,
+        format_version=FORMAT_VERSION if cut or model.vectors else 1,
         rows=population.size,
         weight=population.weight,
         bad_rows=tally.bad_rows,
@@ -151,7 +153,7 @@ def summarize(
         clusters=clusters,
         vectors={name: span.stop - span.start for name, span in model.vectors.items()},
         not_measured=_not_measured(model, clusters, has_spare_rows=not whole or len(sample.values) > model.k),
-        cut=measures.cut(extent),
+        cut=cut,
         centers=measures.centers(),
         points=drawn if points else None,
         **(_told_by_training(facts) if facts else _told_by_model(model)),

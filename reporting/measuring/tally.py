@@ -10,8 +10,9 @@ from itertools import starmap
 import numpy as np
 from numpy.typing import NDArray
 
-from ...clustering.datasets import Block, Dataset, fits_in_memory
-from ...engine import BAD_ROW, LARGEST, Assignment, Engine, Floats, lookup_table, row_hashes
+from ...clustering import COSTLY_LABEL, Labels
+from ...clustering.datasets import Block, Dataset, MemoryDataset, fits_in_memory
+from ...engine import BAD_ROW, LARGEST, Assignment, Engine, Floats, lookup_table, root, row_hashes
 from ...engine.sums import Moments, Sums
 from ...model import DataError, Feature, Model, TextInput
 from ...model.expressions import Lookup
@@ -28,8 +29,6 @@ RESCUED_ROWS = 20
 _CHUNK_VALUES = 2**19
 _LEAST_CHUNK_ROWS, _MOST_CHUNK_VALUES = 2048, 2**22
 _COLUMNS_AT_ONCE = 16
-_COSTLY_LABEL = 2048
-"""Clusters × features. From here on, keeping a row's label for the second pass costs less than finding it again."""
 
 
 @dataclass(frozen=True)
@@ -157,9 +156,17 @@ class Tallier:
             features = [*(model.features[place] for place in self.computed), *starmap(Feature, self.unmixed.items())]
             self._feature_engine = Engine(Model(model.inputs, features, np.zeros((1, len(features)))), threads=1)
 
-    def labeled(self, blocks: Dataset[Block]) -> Dataset[Block]:
-        """The same rows, with their labels kept for both passes where that pays."""
-        if self._numbers and self.model.centers.size >= _COSTLY_LABEL and fits_in_memory(blocks, row_bytes=12):
+    def labeled(self, blocks: Dataset[Block], known: Labels | None) -> Dataset[Block]:
+        """The same rows, with the labels `known` from training, or else with labels for both passes where that pays."""
+        if known and isinstance(blocks, MemoryDataset):
+            found = (
+                Assignment(each.positions, root(self.model, each.totals)) for each in known.of_blocks(blocks.parts)
+            )
+            pairs = zip(blocks.parts, found, strict=True)
+            return replace(
+                blocks, parts=[_Labeled(block.values, block.weights, assignment=own) for block, own in pairs]
+            )
+        if self._numbers and self.model.centers.size >= COSTLY_LABEL and fits_in_memory(blocks, row_bytes=12):
             return replace(blocks, parts=blocks.map(self._label))
         return blocks
 

@@ -1,6 +1,6 @@
 """Reads ONNX k-means models by following the graph that a runtime would execute. See docs/onnx.md.
 
-The file is linked into nodes. The search for the nearest center is matched backwards from the outputs, and the
+The file is linked into nodes. The search for the nearest center is found backwards from the outputs, and the
 features that it starts from are then evaluated forwards from the inputs, on one symbolic row.
 """
 
@@ -21,13 +21,14 @@ from ....model import (
     with_metadata,
     with_vectors,
 )
+from ....model.formulas import unit_length
 from ....model.limits import MAX_CENTER_VALUES, MAX_EXPRESSION_NODES, check_centers, check_limit
 from ..interface import Interface
 from ..labels import feature_labels
 from .cells import number
 from .evaluation import evaluate
-from .expanded import read_expanded
 from .feeds import read_feeds, stated_vectors
+from .foreign import read_foreign
 from .linking import link, parse
 from .nodes import Node, ancestry
 from .scanned import read_scanned
@@ -57,6 +58,9 @@ def read_onnx(data: bytes) -> Model:
         for feed in feeds
         for name in feed.columns
     ]
+    if search.by_direction:
+        work.spend(nodes=3 * search.runs[0].centers.shape[1])
+        expressions = {node: unit_length(values) for node, values in expressions.items()}
     model = Model(
         inputs=with_vectors(inputs, stated_vectors(document)),
         features=_features(search, expressions),
@@ -85,7 +89,7 @@ def read_interface(data: bytes) -> Interface:
 
 def _search(outputs: Mapping[str, Node]) -> Search:
     is_ours = any(node.operator == "Loop" for node in ancestry(outputs.values()))
-    return read_scanned(outputs) if is_ours else read_expanded(outputs)
+    return read_scanned(outputs) if is_ours else read_foreign(outputs)
 
 
 def _is_single_precision(node: Node) -> bool:
