@@ -9,6 +9,8 @@ from .datasets import Block, Dataset, MemoryDataset, fits_in_memory
 from .space import Space
 
 _SMALL_TABLE = 2**14
+_MOST_PACKED_CLUSTERS = 512
+"""With more, packing a row again takes little time beside screening it, and so keeping it would waste memory."""
 
 
 class MeanStep:
@@ -26,10 +28,11 @@ class MeanStep:
 
     def __call__(self, centers: Floats) -> tuple[Floats, Floats]:
         space, blocks = self._space, self._blocks
-        if not fits_in_memory(blocks, 4 * space.width + 8):
+        packs = len(centers) < _MOST_PACKED_CLUSTERS
+        if not fits_in_memory(blocks, 4 * space.width * packs + 8):
             self._sums = blocks.reduce(partial(_fresh_sums, space, centers))
-        elif self._kept is None or self._rescaling is None or self._sums is None:
-            self._rescaling = choose_rescaling(centers, len(centers), kept=True)
+        elif self._kept is None or self._sums is None:
+            self._rescaling = choose_rescaling(centers, len(centers), kept=True) if packs else None
             # Each group of blocks makes one table of sums, which is large when k and the width are.
             count = min(len(blocks.parts), blocks.threads if centers.size > _SMALL_TABLE else len(blocks.parts))
             groups = [_KeptBlocks(blocks.parts[first::count], space, self._rescaling) for first in range(count)]
@@ -41,7 +44,7 @@ class MeanStep:
 
 
 class _KeptBlocks:
-    def __init__(self, blocks: Sequence[Block], space: Space, rescaling: Rescaling) -> None:
+    def __init__(self, blocks: Sequence[Block], space: Space, rescaling: Rescaling | None) -> None:
         self._space = space
         self._blocks = [(block, PackedRows(space.program, block.values, rescaling)) for block in blocks]
 

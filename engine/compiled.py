@@ -14,7 +14,7 @@ from ..model import Model
 from . import exact, kernels, screen, vectors
 from .definition import Columns, Floats, Positions, row_count
 from .exact import Metric
-from .kernels import Centers, aligned, new_centers, new_scratch, packed_depth
+from .kernels import Centers, aligned, new_centers, new_scratch, packed_depth, returnable
 from .program import Program
 from .screen import Rescaling, Singles
 from .threads import stop_if_abandoned
@@ -153,7 +153,7 @@ def derive(program: Program, columns: Columns) -> Floats:
 
 
 def new_packed(rows: int, rescaling: Rescaling) -> Singles:
-    return aligned((-(-rows // ROWS), packed_depth(rescaling), ROWS), np.float32)
+    return returnable((-(-rows // ROWS), packed_depth(rescaling), ROWS), np.float32)
 
 
 def pack(program: Program, columns: Columns, rescaling: Rescaling, packed: Singles | None = None) -> Singles:

@@ -1,6 +1,8 @@
 """The engine's compiled entry points, and the buffers that they work in."""
 
 import math
+import mmap
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,8 @@ from .exact import BLOCK, Metric, arrange_centers, block_totals, nearest
 from .program import Program
 from .screen import Rescaling, Singles, Verdicts, pack_centers, pack_tile, screen_tile
 from .tiles import ROWS, ColumnAddresses, copy_row, load_tile, run_program
+
+_LEAST_MAPPED_BYTES = 2**20
 
 
 class Centers(NamedTuple):
@@ -39,6 +43,16 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def returnable(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """As `aligned`, in pages that go back to the system once it is freed. The C library would keep them."""
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _LEAST_MAPPED_BYTES:
+        return aligned(shape, dtype)
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # Only Linux has these, and not every build of it.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, dtype).reshape(shape)
 
 
 def packed_depth(rescaling: Rescaling) -> int:

@@ -16,24 +16,29 @@ from .tiles import ROWS
 
 
 class PackedRows:
-    """`values` must not change while this is in use."""
+    """`values` must not change while this is in use. With no `rescaling`, only the rows' positions are kept."""
 
-    def __init__(self, program: Program, values: Floats, rescaling: Rescaling) -> None:
+    def __init__(self, program: Program, values: Floats, rescaling: Rescaling | None) -> None:
         self._program, self._values, self._rescaling = program, values, rescaling
-        self._packed = new_packed(len(values), rescaling)
-        self._positions = np.zeros(len(self._packed) * ROWS, np.int32)
+        self._packed = None if rescaling is None else new_packed(len(values), rescaling)
+        self._positions = np.zeros(-(-len(values) // ROWS) * ROWS, np.int32)
 
     def start(self, finder: Finder, cut: slice) -> Positions:
         """Pack and assign one of the `chunks` of the rows. The caller can then add it up while it is in the cache."""
         values, positions = self._values[cut], self._positions[: len(self._values)][cut]
-        pack(self._program, values, self._rescaling, self._packed[cut.start // ROWS :])
+        if self._rescaling is not None and self._packed is not None:
+            pack(self._program, values, self._rescaling, self._packed[cut.start // ROWS :])
         finder.assign(values, positions)
         return positions
 
     def moves(self, finder: Finder) -> Iterator[tuple[Positions, Floats, Positions, Positions]]:
         """The rows that may have moved, in chunks: their numbers, their values, and their old and new positions."""
         values = self._values
-        found = finder.unsettled(self._packed, self._positions, len(values))
+        if self._packed is None:
+            rows = np.flatnonzero((after := finder.positions(values)) != self._positions[: len(values)])
+            found = np.array([rows, self._positions[rows], after[rows]], np.int32)
+        else:
+            found = finder.unsettled(self._packed, self._positions, len(values))
         for cut in chunks(found.shape[1], values.shape[1]):
             rows, before, after = found[:, cut]
             moved = np.empty((len(rows), values.shape[1]), values.dtype)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from . import moves
 from .compiled import EUCLIDEAN, Finder, derive
 from .definition import Floats, Positions
-from .kernels import aligned
+from .kernels import returnable
 from .moves import HINTS, KEPT, NOWHERE
 from .program import Program, identity_program
 from .screen import Singles
@@ -57,7 +57,7 @@ class Coder:
 
     def __call__(self, values: Floats, taken: NDArray[np.intp]) -> Codes:
         width = self.padded_width
-        codes = aligned((len(taken), width), np.int16 if self.narrow else np.float32)
+        codes = returnable((len(taken), width), np.int16 if self.narrow else np.float32)
         units, work = np.empty(len(taken), np.float32), np.empty(width, np.float32)
         in_place = self.program.changes_nothing(values.shape[1]) and values.strides[1] == values.itemsize
         for cut in chunks(len(taken), width):
@@ -89,8 +89,8 @@ class RoughClusters:
         self._places = moves.Places(*nowhere, np.zeros(count, np.float32), np.zeros(count, np.float32))
         shape, padding = (most_clusters, coder.padded_width), np.zeros(coder.padded_width - len(coder.origin))
         self._room = moves.Clusters(
-            aligned(shape, np.float32),
-            aligned(shape, np.float64),
+            returnable(shape, np.float32),
+            returnable(shape, np.float64),
             np.zeros(most_clusters),
             np.zeros(most_clusters, np.int64),
             np.zeros((most_clusters, HINTS), np.int32),

@@ -3,8 +3,11 @@
 import json
 from typing import NamedTuple
 
+import numpy as np
+
 from ...model import METADATA_KEY, Model, TextInput, column_spans, dump_metadata, output_name
 from ...model.limits import check_json_size
+from ..numbers import number_texts
 from ..reading_cost import check_pfa_steps
 from .distances import distance_cells, feature_type, root, total_statements
 from .features import READ_NUMBER, feature_code, is_valid
@@ -95,7 +98,7 @@ def _outputs(model: Model) -> tuple[dict[str, tuple[str, Json]], dict[str, Json]
 def _lay_out(value: Json, levels: int, indent: str = "") -> str:
     """JSON with a line for each member of the outer `levels`: one statement, function or cell to a line."""
     if levels == 0 or not isinstance(value, dict | list):
-        return json.dumps(value, allow_nan=False)
+        return _on_one_line(value)
     inner = indent + "  "
     if isinstance(value, dict):
         brackets = "{}"
@@ -104,3 +107,12 @@ def _lay_out(value: Json, levels: int, indent: str = "") -> str:
         brackets = "[]"
         lines = [inner + _lay_out(each, levels - 1, inner) for each in value]
     return brackets[0] + "\n" + ",\n".join(lines) + "\n" + indent + brackets[1]
+
+
+def _on_one_line(value: Json) -> str:
+    """As `json.dumps` gives it, but quicker for the cell that holds the centers."""
+    if isinstance(value, np.ndarray):
+        return "[" + ", ".join(f"[{', '.join(number_texts(row))}]" for row in value) + "]"
+    if isinstance(value, dict) and isinstance(value.get("init"), np.ndarray):
+        return "{" + ", ".join(f"{json.dumps(key)}: {_on_one_line(each)}" for key, each in value.items()) + "}"
+    return json.dumps(value, allow_nan=False)

@@ -23,7 +23,7 @@ def feature_type(model: Model) -> Json:
 
 
 def distance_cells(model: Model) -> dict[str, Json]:
-    cells = {"centers": array_cell(array_of("double"), model.centers.tolist())}
+    cells = {"centers": array_cell(array_of("double"), model.centers)}
     if _has_comparisons(model):
         comparisons = [
             {"compare": each.compare, "scale": float(each.similarity_scale), "weight": float(each.weight)}

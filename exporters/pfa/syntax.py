@@ -36,7 +36,7 @@ def record(name: str, fields: Sequence[Json]) -> Json:
     return {"type": "record", "name": name, "namespace": "kferry", "fields": fields}
 
 
-def array_cell(items: Json, values: Sequence[Json]) -> Json:
+def array_cell(items: Json, values: Json) -> Json:
     return {"type": array_of(items), "init": values}
 
 

@@ -1,12 +1,15 @@
 """Writes a Model as a PMML 4.4 ClusteringModel, laid out around its fields and transformations."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 
+import numpy as np
 from lxml import etree
+from numpy.typing import NDArray
 
 from ...model import METADATA_KEY, Feature, Model, UnsupportedModelError, dump_metadata, output_name
 from ...model.limits import check_xml_size
+from ..numbers import number_texts
 from .elements import NOT_XML, Element, check_text, element, number
 from .fields import check_input_text, data_field, declare, mining_field
 from .transformations import Transformations, apply, field_ref
@@ -111,9 +114,9 @@ def _clusters(model: Model) -> Iterator[Element]:
         check_text(id, "the cluster id")
         check_text(name or "", "the cluster name")
         size = str(model.training.sizes[position]) if model.training else None
-        yield element("Cluster", _array(center.tolist()), id=id, name=name, size=size)
+        yield element("Cluster", _array(center), id=id, name=name, size=size)
 
 
-def _array(values: Iterable[float]) -> Element:
-    texts = list(map(number, values))
+def _array(values: Sequence[float] | NDArray[np.float64]) -> Element:
+    texts = number_texts(values)
     return element("Array", text=" ".join(texts), n=str(len(texts)), type="real")
