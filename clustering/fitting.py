@@ -142,7 +142,7 @@ def _rough_clustering(sampler: Sampler, space: Space, settings: Settings, k_choi
             float(np.clip(k / _CLUSTERS_PER_TOLERANCE, 1, _MOST_TOLERANCES)) * settings.tol * found[chosen].wcss
         )
         final = Lloyd(sampler.blocks, space, 0.0, is_final=True).run(final.centers, settings.max_iter, least_gain)
-    sample = partial(sampler.draw, max(usual_size(space.width), 8 * k))
+    sample = partial(sampler.draw, usual_size(space.width))
     run_centers = tuple(each.centers for each in found)
     return Clustering(final.centers, final.converged, final.iterations, runs, run_centers, k_choice, sample)
 

@@ -77,8 +77,8 @@ class Sampler:
 
     def draw_with(self, size: int, emphasis: Emphasis | None) -> Sample:
         drawn = self._drawn(size, emphasis, operator.getitem)[0]
-        values = np.concatenate(drawn.pieces)[drawn.picked].astype(np.float64, copy=False)
-        return Sample(*merge_repeats(values, drawn.weights, self._seed), drawn.whole)
+        values, weights = merge_repeats(np.concatenate(drawn.pieces)[drawn.picked], drawn.weights, self._seed)
+        return Sample(values.astype(np.float64, copy=False), weights, drawn.whole)
 
     def draw_as(self, size: int, emphasis: Emphasis | None, keep: Keeper[Piece]) -> Drawn[Piece]:
         """Distinct rows in a shuffled order, for a sample that is too large to be copied."""

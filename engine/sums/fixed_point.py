@@ -1,7 +1,9 @@
 """A table of sums, each held exactly in as many 40-bit places as its terms span."""
 
 import math
+import operator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -55,9 +57,10 @@ class FixedPoint:
         return replace(left, digits=left.digits + right.digits, terms=self.terms + other.terms)._within_limit()
 
     def pooled(self) -> "FixedPoint":
-        """All groups as one."""
-        carried = self._carried()
-        return FixedPoint(carried.digits.sum(axis=0, keepdims=True), self.first, self.width, len(self.digits))
+        """All groups as one. A few are carried at a time, since that copies them."""
+        parts = (replace(self, digits=self.digits[start : start + 64]) for start in range(0, len(self.digits), 64))
+        sums = (part._carried().digits.sum(axis=0, keepdims=True) for part in parts)
+        return reduce(operator.add, (FixedPoint(digits, self.first, self.width, 64) for digits in sums))
 
     def over(self, divisors: Floats | float = 1.0) -> Floats:
         """Each sum divided and then rounded, with shape (groups, width)."""

@@ -12,16 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...engine import Engine, Floats, Positions, own_squares
-from ...engine.sums import Moments, Sums
+from ...engine.sums import Moments, Sums, chunks
 from ...model import Feature, Model, NumberInput
 from ...model.expressions import FillMissing, Reference
 from ...model.graph import prepared_values
 from .outline import Outline
 from .space import weight_factors
-
-_CACHED_VALUES, _MOST_VALUES = 2**19, 2**21
-_ROWS_PER_CLUSTER = 8
-"""Each piece makes a table of sums as large as a few rows for each cluster, so it should hold more than that."""
 
 
 @dataclass(frozen=True)
@@ -80,15 +76,19 @@ class VectorTallier:
         """Whether a row with no gap is its own features."""
 
     def __call__(self, values: NDArray[np.floating], positions: Positions, weights: Floats | None) -> VectorTally:
-        width = self._span.stop - self._span.start
-        step = max(_CACHED_VALUES // width, min(_ROWS_PER_CLUSTER * len(self._centers), _MOST_VALUES // width), 1)
-        cuts = (slice(start, start + step) for start in range(0, max(len(values), 1), step))
-        return reduce(
-            operator.add,
-            (self._tally(values[cut], positions[cut], None if weights is None else weights[cut]) for cut in cuts),
-        )
+        # Chunks whose elements are their features share one table of sums for both, so they are kept apart.
+        tallies: dict[bool, VectorTally] = {}
+        for cut in chunks(len(values), self._span.stop - self._span.start):
+            self._add(tallies, values[cut], positions[cut], None if weights is None else weights[cut])
+        return reduce(operator.add, tallies.values())
 
-    def _tally(self, values: NDArray[np.floating], positions: Positions, weights: Floats | None) -> VectorTally:
+    def _add(
+        self,
+        tallies: dict[bool, VectorTally],
+        values: NDArray[np.floating],
+        positions: Positions,
+        weights: Floats | None,
+    ) -> None:
         k, elements = len(self._centers), np.require(values[:, self._span], np.float64, ["C", "W"])
         lengths = np.sqrt(own_squares(elements, np.zeros((1, elements.shape[1])), np.zeros_like(positions)))
         whole = np.isfinite(lengths)
@@ -97,16 +97,19 @@ class VectorTallier:
             features = np.where(np.isnan(features), self._centers[positions], features)  # The model skips these too.
             squares = own_squares(features, self._centers, positions)
 
-        sums = element_sums = Sums.of(features, positions, k, weights)
-        if features is not elements:
+        before = tallies.get(is_plain := features is elements)
+        sums = element_sums = Sums.of(features, positions, k, weights, onto=before and before.features)
+        if not is_plain:
             rows = slice(None) if whole.all() else whole
-            element_sums = Sums.of(elements[rows], positions[rows], k, None if weights is None else weights[rows])
-        return VectorTally(
+            own_weights = None if weights is None else weights[rows]
+            element_sums = Sums.of(elements[rows], positions[rows], k, own_weights, onto=before and before.elements)
+        moments, gaps = Moments.of(lengths[whole, None]), np.bincount(positions[~whole], minlength=k)
+        tallies[is_plain] = VectorTally(
             sums,
-            Sums.of(squares[:, None], positions, k, weights),
+            Sums.of(squares[:, None], positions, k, weights, onto=before and before.squares),
             element_sums,
-            Moments.of(lengths[whole, None]),
-            np.bincount(positions[~whole], minlength=k),
+            before.lengths + moments if before else moments,
+            before.gaps + gaps if before else gaps,
         )
 
     def _features(self, values: NDArray[np.floating]) -> Floats:
