@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -21,11 +22,14 @@ from ..model import (
     UsageError,
     format_for,
     model_of,
+    option,
     staged_file,
     user_path,
 )
 from ..model.limits import MAX_EXPRESSION_NODES, MAX_FILE_BYTES, check_centers, check_limit
+from ..model.options import TEXT, Form, Options
 from .reading_cost import expanded_nodes
+from .sql import DIALECTS
 
 _LONG_NUMBER = -1.2345678901234568e-05
 _NUMBER_BYTES = len(f"{_LONG_NUMBER!r}, ")
@@ -35,20 +39,65 @@ _MARKUP_BYTES = 200
 """What any format takes at most for a node or a cluster, apart from users' text and the centers."""
 
 
-def export(model: Model, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-    """Write `model` in the format that the extension of `path` names: .pmml, .pfa or .onnx."""
+def _dialect(mark: str, given: Any) -> str:
+    if not isinstance(given, str) or given not in DIALECTS:  # It is not quoted, since it may be a URL with a password.
+        raise UsageError(f"{mark} must be one of {', '.join(DIALECTS)}")
+    return given
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SqlOptions(Options):
+    dialect: Annotated[str | None, Form("NAME", _dialect)] = None
+    """For SQL, the engine that will run it: duckdb, postgres, sqlite, spark or mariadb."""
+    table: Annotated[str | None, Form("NAME", TEXT.parse)] = None
+    """For SQL, the table or view that it reads, such as customers or sales.customers."""
+    prefix: Annotated[str | None, TEXT] = None
+    """For SQL, put this before the name of each added column."""
+
+    def check_for(self, format: str) -> None:
+        if format == "sql" and (self.dialect is None or self.table is None):
+            raise UsageError(
+                f"SQL needs {option('dialect')}, which is one of {', '.join(DIALECTS)}, "
+                f"and {option('table')} for the table that it reads"
+            )
+        for name in ("dialect", "table", "prefix"):
+            if format != "sql" and getattr(self, name) is not None:
+                raise UsageError(f"{option(name)} is only for SQL. End the name of the new file with .sql")
+
+
+def export(
+    model: Model,
+    path: str | os.PathLike[str],
+    overwrite: bool = False,
+    *,
+    dialect: str | None = None,
+    table: str | None = None,
+    prefix: str | None = None,
+) -> None:
+    """Write `model` in the format that the extension of `path` names: .pmml, .pfa, .onnx or .sql.
+
+    SQL needs a `dialect` and the `table` that it reads. A `prefix` goes before the name of each column that it adds.
+    """
     path = user_path(path)
-    content = serialize(model, format_for(path))
+    content = serialize(model, format_for(path), dialect=dialect, table=table, prefix=prefix)
     with staged_file(path, overwrite=overwrite) as scratch:
         scratch.write_bytes(content)
 
 
-def serialize(model: Model, format: str) -> bytes:
+def serialize(
+    model: Model, format: str, *, dialect: str | None = None, table: str | None = None, prefix: str | None = None
+) -> bytes:
     """The content of a model file. The same model always gives the same bytes.
 
     A model is refused if the format cannot hold it, or if the file would be past a limit of kferry's reader.
     """
+    SqlOptions(dialect=dialect, table=table, prefix=prefix).check_for(format)
     match format:
+        case "sql":
+            from .sql import to_sql
+
+            with _refusing("a file in SQL"):
+                return to_sql(model_of(model), str(dialect), str(table), prefix or "")
         case "pmml":
             from .pmml import to_pmml as write
         case "pfa":

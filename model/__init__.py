@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         user_location,
         user_path,
     )
-    from .formats import FOLDER_FORMATS, FORMATS, WRITTEN_FORMATS, format_for
+    from .formats import FOLDER_FORMATS, FORMATS, READ_FORMATS, WRITTEN_FORMATS, format_for
     from .inputs import (
         UNSEEN,
         Input as Input,

@@ -33,9 +33,11 @@ FORMATS: Mapping[str, ModelFormat] = {
         ModelFormat(
             "onnx", written=True, read=True, in_folder=True, runtime="onnxruntime", runtime_package="onnxruntime"
         ),
+        ModelFormat("sql", written=True, read=False, in_folder=False),
     )
 }
 FOLDER_FORMATS = tuple(each for each in FORMATS.values() if each.in_folder)
+READ_FORMATS = tuple(each.name for each in FORMATS.values() if each.read)
 WRITTEN_FORMATS = tuple(each.name for each in FORMATS.values() if each.written)
 
 

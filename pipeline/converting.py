@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated
 
-from ..exporters import serialize
+from ..exporters import SqlOptions, serialize
 from ..model import (
     Model,
     NumberInput,
@@ -25,14 +25,14 @@ from .options import OutputOptions
 
 
 @dataclass(frozen=True, eq=False)
-class ConversionJob(OutputOptions):
+class ConversionJob(SqlOptions, OutputOptions):
     model: Annotated[ModelArgument, Form("MODEL")]
     """A PMML, PFA or ONNX file from any tool, or a training folder.
 
     It may also be a file's bytes, a Model, a training run or a scorer.
     """
     out: Annotated[str | os.PathLike[str], Form("FILE")]
-    """The new file. Its extension picks the format: .pmml, .pfa or .onnx."""
+    """The new file. Its extension picks the format: .pmml, .pfa, .onnx or .sql."""
     _: KW_ONLY
     names: Annotated[Names | None, CLUSTER_NAMES] = None
     """A name for each cluster, in the order of the ids.
@@ -50,6 +50,7 @@ def convert(job: ConversionJob) -> Model:
     """Write a model in another format, keeping its cluster ids and names. Returns the model that was written."""
     out = user_path(job.out)
     format = format_for(out)
+    job.check_for(format)
     given = resolve_model(job.model)
     check_output(out, overwrite=job.overwrite, inputs=given.paths)
 
@@ -64,7 +65,7 @@ def convert(job: ConversionJob) -> Model:
     try:
         if format != "pmml":
             _refuse_missing_words(converted)
-        content = serialize(converted, format)
+        content = serialize(converted, format, dialect=job.dialect, table=job.table, prefix=job.prefix)
     except UnsupportedModelError as error:
         source = given.file.name if given.file else "the model"
         raise error.within(f"{source} cannot be written as {format.upper()}") from None
@@ -74,7 +75,7 @@ def convert(job: ConversionJob) -> Model:
 
 
 def _refuse_missing_words(model: Model) -> None:
-    """A number input of PFA or ONNX takes no text. The usual spellings of a gap need no declaring."""
+    """A number input of PFA, ONNX or SQL takes no text. The usual spellings of a gap need no declaring."""
     for column in model.inputs:
         declared = column.rules.missing_words if isinstance(column, NumberInput) else ()
         if words := [word for word in declared if word.lower() not in MISSING_NUMBERS]:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .decimals import Shown
     from .delimited import DelimitedPart
     from .folders import is_hidden, warn_of_hidden
+    from .connections import is_postgres_url, open_duckdb, open_postgres, open_sqlite
     from .formats import TEXT_FORMATS, TableFormat, format_by_content, format_by_name, is_gzip_name
     from .frames import MemoryTable, holds_columns, open_frame, ordered_levels, plain_numbers
     from .lakes import check_no_lake

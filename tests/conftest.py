@@ -4,7 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from kferry.exporters import DIALECTS
 from kferry.scorers import resolve_model
+from tests.databases import open_engine
+from tests.servers import mariadb_server, postgres_server, spark_session
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -31,3 +34,30 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def shared():
     return SHARED
+
+
+@pytest.fixture(scope="module")
+def spark():
+    """It ends with its module, so that no other test finds an active session. The JVM stays, for the next module."""
+    with spark_session() as session:
+        yield session
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with mariadb_server() as connection:
+        yield connection
+
+
+@pytest.fixture(params=DIALECTS)
+def database(request):
+    """Each engine in turn. A test may name fewer, by an indirect parameter."""
+    server = {"postgres": "postgres_url", "mariadb": "mariadb", "spark": "spark"}.get(request.param)
+    with open_engine(request.param, server and request.getfixturevalue(server)) as opened:
+        yield opened

@@ -12,8 +12,9 @@ def convert(**options: Any) -> None:
     """Write a model in another format, keeping its cluster ids and names.
 
     \b
-    Example:
+    Examples:
       kferry convert penguins/model.pmml --out named.onnx --names small,medium,large
+      kferry convert penguins --out segments.sql --dialect postgres --table zoo.penguins
     """
     written = convert_model(**options)
     console.say(f"Wrote {options['out']} (clusters: {written.k:,}, inputs: {len(written.inputs):,}).")

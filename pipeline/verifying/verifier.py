@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 
-from ...model import DataError, Model, UsageError, option, warn
+from ...model import DataError, Model, UnsupportedModelError, UsageError, option, warn
 from ...model.options import Form, takes, whole_number
 from ...scorers import Binder, Bound, Locate, ModelArgument, resolve_model
 from ...scorers.readers import ModelFile
-from ...scorers.runtimes import Runtime, Runtimes, installed_version, raw_rows
-from ...tables import Table, TableOptions, open_table
+from ...scorers.runtimes import Runtime, Runtimes, installed_version, open_database, raw_rows
+from ...tables import Table, TableOptions, is_postgres_url, open_table
 from ..options import ColumnOptions, ProgressOptions, ThreadOptions
 from .judging import Judge, Verdict
 from .results import SHOWN_DIFFERENCES, Answer, Difference, FileCheck, Verification
@@ -26,6 +26,12 @@ _OPERATIONS_TO_GENERATE = 2_000_000
 _ROWS_PER_CALL = 2_000
 
 
+def _database(mark: str, given: Any) -> str:
+    if given not in ("duckdb", "sqlite") and not is_postgres_url(given):  # It is not quoted: it may hold a password.
+        raise UsageError(f"{mark} must be duckdb, sqlite, or the URL of a server, such as postgresql://user@host/db")
+    return given
+
+
 @dataclass(frozen=True, eq=False)
 class VerificationJob(ColumnOptions, TableOptions, ThreadOptions, ProgressOptions):
     models: Annotated[ModelArgument | Sequence[ModelArgument], Form("MODEL...", gather=list)]
@@ -36,6 +42,8 @@ class VerificationJob(ColumnOptions, TableOptions, ThreadOptions, ProgressOption
     data: Annotated[Any, Form("DATA")] = None
     """A table to use beside the generated rows."""
     _: KW_ONLY
+    dialect: Annotated[str | None, Form("duckdb|sqlite|URL", _database)] = field(default=None, repr=False)
+    """Run the model's SQL instead of its files: in DuckDB, in SQLite, or on the server of a postgresql:// URL."""
     max_rows: Annotated[int, whole_number(0)] = 20_000
     """How many rows of the table to use, from its start. 0 uses all."""
     generated: Annotated[int | None, whole_number(0)] = None
@@ -53,13 +61,14 @@ class VerificationJob(ColumnOptions, TableOptions, ThreadOptions, ProgressOption
 @takes(VerificationJob)
 def verify(job: VerificationJob) -> Verification:
     """Score rows with kferry and with each model file's outside runtime, and compare the results."""
-    files, mixed_folders = _read_files(job.models)
+    files, mixed_folders = _read_files(job.models, one_each=job.dialect is not None)
     binders = [Binder.of(file.model, job.columns) for file in files]
     expected = [name for binder in binders if not binder.positional for name in binder.wanted]
     table = None if job.data is None else open_table(job.data, job.as_in_training(files[0].model), expected)
     # Whatever can be refused is refused before the slow part.
     for file, binder in zip(files, binders, strict=True):
-        installed_version(file.format)
+        if job.dialect is None:
+            installed_version(file.format)
         if table:
             binder.sources(table.columns, table.name)
 
@@ -72,7 +81,8 @@ def verify(job: VerificationJob) -> Verification:
 
     with Runtimes() as runtimes:
         for file, binder in zip(files, binders, strict=True):
-            comparison = _Comparison(runtimes.open(file), job.threads, advance)
+            runtime = runtimes.open(file) if job.dialect is None else _in_database(runtimes, file, job.dialect)
+            comparison = _Comparison(runtime, job.threads, advance)
             checks.append(comparison.check)
             if table:
                 capped = comparison.add_table(table, binder, job.max_rows)
@@ -85,14 +95,21 @@ def verify(job: VerificationJob) -> Verification:
     return Verification(tuple(checks), tuple(mixed_folders), job.max_rows if capped else None)
 
 
-def _read_files(models: ModelArgument | Sequence[ModelArgument]) -> tuple[list[ModelFile], list[str]]:
-    """The files, and the folders whose files differ."""
+def _in_database(runtimes: Runtimes, file: ModelFile, database: str) -> Runtime:
+    try:
+        return runtimes.enter_context(open_database(file.model, file.name, database))
+    except UnsupportedModelError as error:
+        raise error.within(f"{file.name} cannot be written as SQL") from None
+
+
+def _read_files(models: ModelArgument | Sequence[ModelArgument], one_each: bool) -> tuple[list[ModelFile], list[str]]:
+    """The files, and the folders whose files differ. With `one_each`, a folder gives only its first file."""
     files, mixed_folders = [], []
     for source in models if isinstance(models, Sequence) and not isinstance(models, str | bytes) else [models]:
         found = resolve_model(source).files()
         if len({file.model for file in found}) > 1:
             mixed_folders.append(str(source))
-        files += found
+        files += found[:1] if one_each else found
     if not files:
         raise UsageError("no model was given. Name a model file or a training folder")
     return files, mixed_folders

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ _NOT_MODELS = {
 }
 # An ONNX file is a ModelProto, whose first field is ir_version: the tag of field 1, as a varint.
 _ONNX_START = b"\x08"
+_SQL_START = re.compile(rb"-- |(WITH|SELECT)\s", re.IGNORECASE)
 # Beside ASCII white space: byte order marks, and the zero bytes that UTF-16 puts around ASCII characters.
 _BEFORE_TEXT = b" \t\r\n\x00" + codecs.BOM_UTF8 + codecs.BOM_UTF16
 
@@ -66,6 +68,8 @@ def detect_format(content: bytes) -> str:
             return "pfa"
         case b"":
             raise InvalidModelError("the file is empty")
+    if _SQL_START.match(content.lstrip(_BEFORE_TEXT)):
+        return "sql"
     raise InvalidModelError("this is not a model file. Expected PMML (XML), PFA (JSON) or ONNX")
 
 
@@ -102,7 +106,9 @@ def _readers(format: str) -> tuple[Callable[[bytes], Model], Callable[[bytes], I
         case "onnx":
             from .onnx import read_interface, read_onnx as read
         case _:
-            raise UnsupportedModelError(f"kferry writes {format.upper()}, and does not read it")
+            raise UnsupportedModelError(
+                f"kferry writes {format.upper()}, and does not read it. Name the model file that it was made from"
+            )
     return read, read_interface
 
 

@@ -27,17 +27,7 @@ from tests.conftest import PENGUINS
 from tests.pipeline.training.tables import customers
 from tests.scorers.birds import plain_model
 
-LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
-
-
-@pytest.fixture(scope="module")
-def spark():
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in LOOPBACK.items():
-            patch.setenv(name, value)
-        with SparkSession.Builder().master("local[2,2]").config(map=QUIET).getOrCreate() as session:
-            yield session
+from tests.servers import LOOPBACK, QUIET
 
 
 @pytest.fixture(scope="module")
