@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         user_location,
         user_path,
     )
-    from .formats import FOLDER_FORMATS, FORMATS, READ_FORMATS, WRITTEN_FORMATS, format_for
+    from .formats import FOLDER_FORMATS, FORMATS, WRITTEN_FORMATS, format_for
     from .inputs import (
         UNSEEN,
         Input as Input,
@@ -46,8 +46,6 @@ if TYPE_CHECKING:
         TextRules as TextRules,
         boolean_aliases,
         positional_names,
-        vector_inputs,
-        vector_spans,
     )
     from .metadata import METADATA_KEY, decode_versioned, dump_metadata, with_metadata
     from .model import Compare, Feature as Feature, Layout, Measure, Model as Model, model_of

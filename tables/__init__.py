@@ -7,10 +7,10 @@ from ..model import public_names
 if TYPE_CHECKING:
     from .batch import Batch, Places, pick
     from .carried import admit_zones, from_arrow, readable
+    from .connections import is_postgres_url, open_duckdb, open_postgres, open_sqlite
     from .decimals import Shown
     from .delimited import DelimitedPart
     from .folders import is_hidden, warn_of_hidden
-    from .connections import is_postgres_url, open_duckdb, open_postgres, open_sqlite
     from .formats import TEXT_FORMATS, TableFormat, format_by_content, format_by_name, is_gzip_name
     from .frames import MemoryTable, holds_columns, open_frame, ordered_levels, plain_numbers
     from .lakes import check_no_lake

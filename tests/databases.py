@@ -38,6 +38,8 @@ class Database:
             frame = self.connection.sql(statement)
             return frame.columns, [tuple(row) for row in frame.collect()]
         cursor = self.connection if self.dialect == "duckdb" else self.connection.cursor()
+        if self.dialect == "postgres" and statement.startswith("EXPLAIN"):
+            cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
         cursor.execute(statement)
         result = [each[0] for each in cursor.description or ()], list(cursor.fetchall() if cursor.description else ())
         if cursor is not self.connection:
@@ -81,9 +83,13 @@ class Database:
 
     def _insert(self, table, name):
         is_mariadb = self.dialect == "mariadb"
-        columns = (f"{self.name(each)} {_MARIADB_TYPES[type(kind)] * is_mariadb}" for each, kind in table.schema.items())
+        columns = (
+            f"{self.name(each)} {_MARIADB_TYPES[type(kind)] * is_mariadb}" for each, kind in table.schema.items()
+        )
         self.run(f"DROP TABLE IF EXISTS {name}")
         self.run(f"CREATE TABLE {name} ({', '.join(columns)}){' ENGINE = MyISAM' * is_mariadb}")
-        rows = [[None if isinstance(each, float) and math.isnan(each) else each for each in row] for row in table.rows()]
+        rows = [
+            [None if isinstance(each, float) and math.isnan(each) else each for each in row] for row in table.rows()
+        ]
         marks = ", ".join(["%s" if is_mariadb else "?"] * table.width)
         self.connection.cursor().executemany(f"INSERT INTO {name} VALUES ({marks})", rows)

@@ -115,7 +115,7 @@ def test_only_the_command_line_spells_a_flag():
         for node in ast.iter_child_nodes(parent)
         if isinstance(node, ast.Constant) and re.search("--[a-z]{2}", re.sub("`.*?`", "", str(node.value)))
     ]
-    assert spelled == [("kferry.reporting.page.handoff", " --out ")]
+    assert spelled == []
 
 
 def loaded_by(script, *arguments):

@@ -36,16 +36,29 @@ class Arrays:
     """Clusters times features."""
 
 
+@dataclass(frozen=True)
+class Limits:
+    """The largest query that the engine takes, and plans and compiles in seconds with its default settings."""
+
+    operations: int
+    center_values: int
+    columns: int
+    """In one step."""
+    steps: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
     title: str
     shape: Shape
     step: str
     """A step of the query, fenced so that the optimizer does not paste its columns into each place that reads them."""
+    fence: str = "{0}"
+    """For an engine whose steps have none. A filter on the cluster would have the whole query pasted into it."""
     double: str
     number: Callable[[float], str] = spelling.with_exponent
     text: Callable[[str], str]
-    name: Callable[[str], str] = partial(spelling.quoted_name, quote="`")
+    name: Callable[[str], str] = spelling.quoted_name
     column: Callable[[str, str], str] | None = None
     """From a table and a name, if the engine has a way to reach a column that `name` cannot spell."""
     ignores_case: bool = True
@@ -70,9 +83,7 @@ class Dialect:
     overflow_aborts: bool = False
     underflow_aborts: bool = False
     note: str = ""
-    most_operations: int
-    most_columns: int
-    most_steps: int
+    limits: Limits
 
 
 DIALECTS: Mapping[str, Dialect] = {
@@ -80,6 +91,7 @@ DIALECTS: Mapping[str, Dialect] = {
         title="DuckDB",
         shape="chain",
         step="SELECT{columns},\n    *\n  FROM {source}",
+        fence="unnest([{0}])",
         double="DOUBLE",
         text=partial(spelling.joined_text, character="chr"),
         name=partial(spelling.quoted_name, quote='"'),
@@ -102,9 +114,7 @@ DIALECTS: Mapping[str, Dialect] = {
             position_of="list_position({0}, {1})",
             most_written_out=5_000,
         ),
-        most_operations=10**9,
-        most_columns=10**9,
-        most_steps=10**9,
+        limits=Limits(operations=30_000, center_values=100_000, columns=4_000, steps=200),
     ),
     "postgres": Dialect(
         title="PostgreSQL",
@@ -139,9 +149,8 @@ DIALECTS: Mapping[str, Dialect] = {
         underflow_aborts=True,
         holds_nul=False,
         note="No setting is needed. SET jit = off saves the time that PostgreSQL takes to compile the query.",
-        most_operations=10**9,
-        most_columns=1_600,
-        most_steps=10**9,
+        # On a large table the JIT compiles the query, at about 4 ms an operation, and nothing can cancel that.
+        limits=Limits(operations=3_000, center_values=100_000, columns=1_600, steps=200),
     ),
     "sqlite": Dialect(
         title="SQLite",
@@ -160,9 +169,7 @@ DIALECTS: Mapping[str, Dialect] = {
         least="min",
         greatest="max",
         note="It needs SQLite 3.35 or newer, built with the math functions, as it is by default.",
-        most_operations=10**9,
-        most_columns=2_000,
-        most_steps=10**9,
+        limits=Limits(operations=25_000, center_values=6_000, columns=1_000, steps=100),
     ),
     "spark": Dialect(
         title="Spark SQL",
@@ -190,9 +197,7 @@ DIALECTS: Mapping[str, Dialect] = {
             position_of="array_position({0}, {1})",
             most_written_out=500,
         ),
-        most_operations=10**9,
-        most_columns=10**9,
-        most_steps=10**9,
+        limits=Limits(operations=10_000, center_values=20_000, columns=1_000, steps=60),
     ),
     "mariadb": Dialect(
         title="MariaDB",
@@ -210,8 +215,6 @@ DIALECTS: Mapping[str, Dialect] = {
         exact="CAST({0} AS BINARY)",
         overflow_aborts=True,
         note="It needs MariaDB 10.11 or newer.",
-        most_operations=10**9,
-        most_columns=10**9,
-        most_steps=60,
+        limits=Limits(operations=50_000, center_values=12_000, columns=1_100, steps=60),
     ),
 }

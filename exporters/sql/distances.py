@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from ...model import Feature, Model, UnsupportedModelError
@@ -55,7 +54,7 @@ class Distances:
             flag = built(f"CASE WHEN {' AND '.join(map(str, group))} THEN 1 END", *group)
             flag = math.named(flag, is_whole=True)
             checks.append(built(f"{flag} = 1", flag))
-        text = f"CASE WHEN {' AND '.join(map(str, checks))} THEN {position} END"
+        text = self.sql.fence.format(f"CASE WHEN {' AND '.join(map(str, checks))} THEN {position} END")
         position = math.named(built(text, position, *checks), "nearest", is_whole=True)
 
         root = smallest = replace(smallest, range=Range(0.0, LARGEST))
@@ -155,7 +154,7 @@ class Distances:
             return value
         power = {"euclidean": 2.0, "minkowski": self.model.power}.get(self.model.measure, 1.0)
         share = self._ceiling / max(feature.weight, 1.0)
-        widest = share ** (1 / power) if feature.compare == "difference" and power > 1 else share
+        widest = LARGEST if feature.compare == "gaussian" else share ** (1 / max(power, 1.0))
         if centers > widest / 2:
             raise UnsupportedModelError(
                 f"the centers of {feature.name!r} are so large that a distance could overflow, "

@@ -121,7 +121,9 @@ class Features:
 
         then, otherwise = branch(step.then, then, below, above), branch(step.otherwise, otherwise, not_below, not_above)
         holds, fails = _OPPOSITES[step.comparison]
-        text = f"CASE WHEN {left} {holds} {right} THEN {then.text} WHEN {left} {fails} {right} THEN {otherwise.text} END"
+        text = (
+            f"CASE WHEN {left} {holds} {right} THEN {then.text} WHEN {left} {fails} {right} THEN {otherwise.text} END"
+        )
         return built(text, left, right, then, otherwise, range=then.range | otherwise.range)
 
     def _checked(self, step: ex.Expression) -> Value:
@@ -146,7 +148,9 @@ class Features:
             case ex.Choose(left, comparison, right, then, otherwise):
                 x, y, (holds, fails) = self._checked(left), self._checked(right), _OPPOSITES[comparison]
                 gaps = self.is_missing(then), self.is_missing(otherwise), self._any_gap((left, right))
-                text = f"CASE WHEN {x} {holds} {y} THEN {gaps[0]} WHEN {x} {fails} {y} THEN {gaps[1]} ELSE {gaps[2]} END"
+                text = (
+                    f"CASE WHEN {x} {holds} {y} THEN {gaps[0]} WHEN {x} {fails} {y} THEN {gaps[1]} ELSE {gaps[2]} END"
+                )
                 gap = built(text, x, y, *gaps)
             case ex.FillMissing():
                 return _NEVER

@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
-from decimal import Decimal
 
 from ...model import UNSEEN, Model, TextInput, UnsupportedModelError, expressions as ex
 from .values import FINITE, Columns, Range, Value, built

@@ -25,8 +25,8 @@ def to_sql(model: Model, dialect: str, table: str, prefix: str = "") -> bytes:
     source = table_name(sql, table)
     names = [spelled(sql, each, f"Give another {option('prefix')}") for each in score_names(model, prefix)]
     check_inputs(sql, model)
-    written_out = model.centers.size if sql.arrays is None else 0
-    _check_size(sql, max(len(model.steps) // 4, written_out), sql.most_operations, "operations")  # Before the work.
+    _check_size(sql, model.centers.size, sql.limits.center_values, "numbers in its centers")
+    _check_size(sql, len(model.steps) // 4, sql.limits.operations, "operations")  # A huge graph is refused at once.
 
     math = Arithmetic(sql)
     inputs = Inputs(model, math)
@@ -35,9 +35,9 @@ def to_sql(model: Model, dialect: str, table: str, prefix: str = "") -> bytes:
     outputs += [_labeled(sql, position, model.names)] if model.names is not None else []
 
     steps = math.steps(position.reads | distance.reads)
-    _check_size(sql, operations(steps, outputs), sql.most_operations, "operations")
-    _check_size(sql, max(map(len, steps)), sql.most_columns, "columns in one step")
-    _check_size(sql, len(steps), sql.most_steps, "steps")
+    _check_size(sql, operations(steps, outputs), sql.limits.operations, "operations")
+    _check_size(sql, max(map(len, steps)), sql.limits.columns, "columns in one step")
+    _check_size(sql, len(steps), sql.limits.steps, "steps")
     comment = "".join(f"-- {line}".rstrip() + "\n" for line in _comment(model, sql))
     return f"{comment}{statement(sql, source, steps, dict(zip(names, outputs, strict=True)))}\n".encode()
 
@@ -51,7 +51,7 @@ def operations(steps: Sequence[Sequence[Column]], outputs: Sequence[Value]) -> i
 def _check_size(sql: Dialect, count: int, most: int, what: str) -> None:
     if count > most:
         raise UnsupportedModelError(
-            f"the query would have more than {most:,} {what}, which is too large for {sql.title}. "
+            f"the query would be too large for {sql.title}, with more than {most:,} {what}. "
             f"Score the rows with `kferry score` instead, and add {option('engine', 'spark')} for a very large table"
         )
 
@@ -60,7 +60,9 @@ def _labeled(sql: Dialect, position: Value, labels: Sequence[int] | Sequence[str
     if list(labels) == list(range(len(labels))):
         return position
     literals = (sql.text(each) if isinstance(each, str) else each for each in labels)
-    return built(f"CASE {position} {' '.join(f'WHEN {n} THEN {each}' for n, each in enumerate(literals))} END", position)
+    return built(
+        f"CASE {position} {' '.join(f'WHEN {n} THEN {each}' for n, each in enumerate(literals))} END", position
+    )
 
 
 def _comment(model: Model, sql: Dialect) -> Iterator[str]:

@@ -45,7 +45,7 @@ def hex_text(text: str, template: str) -> str:
     return f"'{text}'" if is_plain else template.format(f"X'{text.encode().hex()}'")
 
 
-def quoted_name(name: str, quote: str) -> str:
+def quoted_name(name: str, quote: str = "`") -> str:
     return quote + name.replace(quote, quote * 2) + quote
 
 
@@ -64,7 +64,7 @@ def duckdb_column(table: str, name: str) -> str:
 
 def spark_column(table: str, name: str) -> str:
     """A name has no escapes, but it may be given as a string."""
-    column = f"{table}.{quoted_name(name, '`')}"
+    column = f"{table}.{quoted_name(name)}"
     return f"IDENTIFIER({hex_text(column, 'CAST({} AS STRING)')})" if _SPECIAL.search(name) else column
 
 

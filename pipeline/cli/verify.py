@@ -13,9 +13,9 @@ from .parameters import CHECK_FAILED, command
 def verify(**options: Any) -> None:
     """Check that outside runtimes score a model as kferry does.
 
-    PMML runs in pypmml, PFA in Titus and ONNX in onnxruntime, or with --dialect the model's SQL in a database. Each gets
-    the same values as kferry: your rows, and generated ones with gaps, unseen categories, and values on both sides of a
-    boundary. Exits with 1 if a row differs.
+    PMML runs in pypmml, PFA in Titus and ONNX in onnxruntime, or with --dialect the model's SQL in a database. Each
+    gets the same values as kferry: your rows, and generated ones with gaps, unseen categories, and values on both sides
+    of a boundary. Exits with 1 if a row differs.
 
     \b
     Examples:

@@ -1,18 +1,20 @@
 """What another platform sends to each model file and gets back, with lines that run the file there."""
 
 import shlex
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...engine import BAD_ROW, Engine
-from ...exporters import avro_names
-from ...model import UNSEEN, Model, TextInput, output_name
+from ...exporters import DIALECTS, avro_names, score_names, table_columns
+from ...model import UNSEEN, Model, TextInput, for_shell, option, output_name
 from ..figure_texts import counted, shortened
 from ..measuring import CategoryStates
 from ..summary import Summary
 
 _WIDTH = 88
+Cell = float | str | list[float | str]
 
 _PMML = """\
 from pypmml import Model  # pip install pypmml (needs Java)
@@ -47,7 +49,7 @@ feed = {feed}
 cluster, distance = session.run([{cluster!r}, {distance!r}], feed)
 print(cluster[0], distance[0])"""
 _COLUMN_FEED = """{
-    name: np.array([[value]], dtype=object if isinstance(value, str) else np.float64)
+    name: np.array(value, ndmin=2, dtype=object if isinstance(value, str) else np.float64)
     for name, value in row.items()
 }"""
 _MATRIX_FEED = "{'X': np.array([list(row.values())], dtype=np.float64)}"
@@ -63,7 +65,8 @@ class HandoffFile:
     inputs: list[tuple[str, str]]
     outputs: list[tuple[str, str]]
     missing: str
-    code: str
+    code: str | None
+    """Python that runs the file."""
 
 
 @dataclass(frozen=True)
@@ -99,32 +102,60 @@ def handoff(model: Model, summary: Summary, converted_from: str | None) -> list[
     outputs += [(name, "the cluster's name")] * (model.names is not None)
     types = ["string" if isinstance(column, TextInput) else "double" for column in model.inputs]
     matrix = model.layout != "columns" and "string" not in types
-    fields, expected = avro_names(model.input_names), _expected(model, row)
+    expected = _expected(model, row)
 
     def described(
-        format: str, runtime: str, template: str, keys: list[str], inputs: list[tuple[str, str]], missing: str
+        format: str, runtime: str, template: str, values: Mapping[str, Cell], kinds: Iterable[str], missing: str
     ) -> HandoffFile:
         path = f"{'converted/' * bool(converted_from)}model.{format.lower()}"
         code = template.format(
             path=path,
-            row=_literal(dict(zip(keys, row, strict=True))),
+            row=_literal(values),
             feed=_MATRIX_FEED if matrix else _COLUMN_FEED,
             cluster=cluster,
             distance=distance,
         )
-        convert = converted_from and f"kferry convert {shlex.quote(converted_from)} --out {path}"
+        convert = converted_from and _convert_command(converted_from, path)
+        inputs = list(zip(values, kinds, strict=True))
         return HandoffFile(format, path, runtime, convert, inputs, outputs, missing, code + expected)
 
-    names = list(model.input_names)
-    tensors = [(name, f"{kind} [N, 1]") for name, kind in zip(names, types, strict=True)]
+    # PMML has a field for each element of a vector. The other formats take the vector whole.
+    elements = dict(zip(model.input_names, row, strict=True))
+    whole = {
+        name: row[model.vectors[name]] if name in model.vectors else elements[name] for name in table_columns(model)
+    }
+    fields = dict(zip(avro_names(list(whole)), whole.values(), strict=True))
+    records = (_kind(each, "string or null", "double or null", "array of {:,} doubles") for each in whole.values())
+    tensors = (_kind(each, "string [N, 1]", "double [N, 1]", "double [N, {}]") for each in whole.values())
+    onnx = described("ONNX", "onnxruntime", _ONNX, whole, tensors, "NaN or empty text")
     if matrix:
-        tensors = [("X", f"double [N, {len(names)}]: the {counted(len(names), 'column')} in the model's order")]
-    records = [(field, f"{kind} or null") for field, kind in zip(fields, types, strict=True)]
+        shape = f"double [N, {len(row)}]: the {counted(len(row), 'column')} in the model's order"
+        onnx = replace(onnx, inputs=[("X", shape)])
     return [
-        described("PMML", "pypmml", _PMML, names, list(zip(names, types, strict=True)), "absent, null or empty text"),
+        described("PMML", "pypmml", _PMML, elements, types, "absent, null or empty text"),
         described("PFA", "titus2", _PFA, fields, records, "null"),
-        described("ONNX", "onnxruntime", _ONNX, names, tensors, "NaN or empty text"),
+        onnx,
+        _in_sql(model, whole, [meaning for _, meaning in outputs], converted_from),
     ]
+
+
+def _in_sql(model: Model, row: Mapping[str, Cell], meanings: list[str], converted_from: str | None) -> HandoffFile:
+    """The page holds the command and not the query, which depends on the engine and can be large."""
+    *others, last = (name for name, each in DIALECTS.items() if each.arrays or not model.vectors)
+    command = _convert_command(converted_from or "model.pmml", "segments.sql", dialect="duckdb", table="my_table")
+    inputs = [(name, _kind(each, "text", "number", "array of {:,} numbers")) for name, each in row.items()]
+    outputs = list(zip(score_names(model), meanings, strict=True))
+    runtime = f"the dialect {', '.join(others)} or {last}"
+    return HandoffFile("SQL", "segments.sql", runtime, command, inputs, outputs, "NULL, NaN or empty text", None)
+
+
+def _convert_command(source: str, path: str, **options: str) -> str:
+    flags = (for_shell(option(name, value)) for name, value in {"out": path, **options}.items())
+    return f"kferry convert {shlex.quote(source)} {' '.join(flags)}"
+
+
+def _kind(value: Cell, text: str, number: str, vector: str) -> str:
+    return vector.format(len(value)) if isinstance(value, list) else text if isinstance(value, str) else number
 
 
 def _example_row(model: Model, summary: Summary) -> list[float | str]:
@@ -144,10 +175,13 @@ def _expected(model: Model, row: list[float | str]) -> str:
     return "" if position == BAD_ROW else f"  # {model.ids[position]!r} {distance!r}"
 
 
-def _literal(row: dict[str, float | str]) -> str:
-    lines = [""]
+def _literal(row: Mapping[str, Cell]) -> str:
+    entries = []
     for key, value in row.items():
-        entry = f" {key!r}: {value!r},"
+        first, *others = f"{value!r},".split(" ") if isinstance(value, list) else [f"{value!r},"]
+        entries += [f" {key!r}: {first}", *(f" {each}" for each in others)]
+    lines = [""]
+    for entry in entries:
         if lines[-1] and len(lines[-1] + entry) > _WIDTH:
             lines.append("")
         lines[-1] += entry

@@ -7,15 +7,8 @@ import pytest
 
 from kferry.exporters import check_writable, export, serialize, writing
 from kferry.exporters.reading_cost import expanded_nodes, pfa_steps
-from kferry.model import (
-    WRITTEN_FORMATS,
-    Feature,
-    InvalidModelError,
-    NumberInput,
-    TextInput,
-    UnsupportedModelError,
-    expressions as ex,
-)
+from kferry.model import Feature, InvalidModelError, NumberInput, TextInput, UnsupportedModelError, expressions as ex
+from kferry.model.formats import READ_FORMATS
 from kferry.model.formulas import portable_log1p, unit_length
 from kferry.scorers.readers import read_file
 from tests.zoo import ZOO, build, number, one_hot
@@ -25,7 +18,7 @@ PLAIN = build([number("a"), TextInput("color", ("red", "green"))])
 
 @pytest.fixture
 def set_limit(monkeypatch):
-    for format in WRITTEN_FORMATS:
+    for format in READ_FORMATS:
         read_file(serialize(PLAIN, format))  # Loads every module that has a limit.
 
     def set_limit(name, value):
@@ -89,7 +82,7 @@ def models():
 
 @pytest.mark.parametrize("model", [pytest.param(model, id=name) for name, model in models()])
 def test_no_reader_spends_more_than_the_writer_allows_for(model, set_limit):
-    files = [serialize(model, format) for format in WRITTEN_FORMATS]
+    files = [serialize(model, format) for format in READ_FORMATS]
     steps = pfa_steps(model, serialize(model, "pfa").count(b"{"))
     fixed = 200  # The action's own frame. At the real limits, the bounds have far more than this to spare.
     set_limit("MAX_EXPRESSION_NODES", expanded_nodes(model))
@@ -102,7 +95,7 @@ def test_no_reader_spends_more_than_the_writer_allows_for(model, set_limit):
 
 
 COUNTED_ALIKE = [
-    *((format, "MAX_FILE_BYTES") for format in WRITTEN_FORMATS),
+    *((format, "MAX_FILE_BYTES") for format in READ_FORMATS),
     ("pmml", "MAX_XML_ELEMENTS"),
     ("pmml", "MAX_XML_ATTRIBUTES"),
     ("pmml", "MAX_CENTER_VALUES"),
@@ -146,7 +139,7 @@ def test_a_model_that_takes_too_much_work_to_read_is_not_written(name, set_limit
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("format", WRITTEN_FORMATS)
+@pytest.mark.parametrize("format", READ_FORMATS)
 @pytest.mark.parametrize("place", ["column", "category", "id", "name"])
 def test_half_a_surrogate_pair_is_not_written(format, place):
     texts = {"column": "t", "category": "c", "id": "i", "name": "n", place: "x\udc80"}
@@ -165,7 +158,7 @@ def test_a_character_is_refused_before_the_fit(column):
 @pytest.mark.parametrize("name", sorted({*BOUNDED, *(name for _, name in COUNTED_ALIKE)}))
 def test_the_check_before_the_fit_refuses_whatever_saving_would(name, set_limit):
     def save():
-        for format in WRITTEN_FORMATS:
+        for format in READ_FORMATS:
             serialize(PLAIN, format)
 
     set_limit("_SURELY_SMALL", 0)

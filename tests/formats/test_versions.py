@@ -11,12 +11,12 @@ import msgspec
 import polars as pl
 import pytest
 
-from kferry.model import FORMATS
+from kferry.model.formats import READ_FORMATS
 from kferry.model.metadata import FORMAT_VERSION
 from kferry.scorers import load
 
 HERE = Path(__file__).parent
-FILES = [folder / f"model.{format}" for folder in sorted(HERE.glob("v*/*/")) for format in FORMATS]
+FILES = [folder / f"model.{format}" for folder in sorted(HERE.glob("v*/*/")) for format in READ_FORMATS]
 every_file = pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(HERE)))
 
 

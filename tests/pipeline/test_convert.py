@@ -5,7 +5,8 @@ import onnx
 import pytest
 
 from kferry.exporters import export, serialize
-from kferry.model import FORMATS, OutputError, UsageError
+from kferry.model import OutputError, UsageError
+from kferry.model.formats import READ_FORMATS
 from kferry.pipeline import convert
 from kferry.pipeline.cli import main
 from tests.conftest import read_model
@@ -21,7 +22,7 @@ def onnx_inputs(path):
     return [(each.name, each.type.tensor_type.shape.dim[1].dim_value) for each in onnx.load(path).graph.input]
 
 
-@pytest.mark.parametrize(("start", "end"), list(product(FORMATS, FORMATS)))
+@pytest.mark.parametrize(("start", "end"), list(product(READ_FORMATS, READ_FORMATS)))
 def test_ids_and_names_survive(start, end, tmp_path):
     model = ZOO["text_ids"].model
     export(model, tmp_path / f"old.{start}")

@@ -59,7 +59,7 @@ def test_the_handoff_of_a_given_file_converts_it_first(tmp_path, monkeypatch):
     export(plain_model([[0, 0], [5, 5]], layout="positional"), "my model.pfa")
     report("my model.pfa", pl.DataFrame({"a": [0, 1, 4], "b": [1, 1, 6]}), "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert [main(shlex.split(line)[1:]) for line in code_blocks(page, "sh")] == [0, 0, 0]
+    assert [main(shlex.split(line)[1:]) for line in code_blocks(page, "sh")] == [0, 0, 0, 0]
     run_python(code_blocks(page, "python")[2:], tmp_path)
 
 

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 from kferry.exporters import export, serialize
-from kferry.model import FORMATS, DataError, KferryWarning, UsageError
+from kferry.model import DataError, KferryWarning, UsageError
+from kferry.model.formats import READ_FORMATS
 from kferry.pipeline import verify
 from kferry.pipeline.cli import main
 from kferry.pipeline.verifying.judging import Judge, Verdict
@@ -46,7 +47,7 @@ def onnx_file(tmp_path):
 
 
 def test_a_training_folder_is_verified_in_every_runtime(tmp_path, capfd):
-    for format in FORMATS:
+    for format in READ_FORMATS:
         export(MIXED, tmp_path / f"model.{format}")
     (tmp_path / "rows.csv").write_text(HEADER + "1,red,2,true,3\n,pink,NA,,4\n")
     assert main(["verify", str(tmp_path), "--data", str(tmp_path / "rows.csv"), "--generated", "100"]) == 0

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from kferry.model import FORMATS
+from kferry.model.formats import READ_FORMATS
 from kferry.pipeline import convert, score, verify
 from kferry.pipeline.verifying.judging import Verdict
 from kferry.scorers import Binder, load
@@ -54,7 +54,8 @@ def test_the_ill_conditioned_graph_gets_the_truly_nearest_center(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "format"), [(name, format) for name in FILES for format in FORMATS if FILES[name].suffix != f".{format}"]
+    ("name", "format"),
+    [(name, format) for name in FILES for format in READ_FORMATS if FILES[name].suffix != f".{format}"],
 )
 def test_a_converted_model_gives_the_same_ids_in_the_other_runtimes(name, format, tmp_path):
     out = tmp_path / f"converted.{format}"

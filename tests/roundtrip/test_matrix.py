@@ -8,7 +8,8 @@ import pytest
 from lxml import etree
 
 from kferry.exporters import serialize
-from kferry.model import FORMATS, output_name
+from kferry.model import output_name
+from kferry.model.formats import READ_FORMATS
 from kferry.scorers import load
 from tests.roundtrip.trained import RECIPES, trained_case
 from tests.runtimes import OUTSIDE, assert_identical, score_in
@@ -42,7 +43,7 @@ def test_a_row_that_the_model_refuses_gets_no_cluster_anywhere(name, runtime):
 
 
 @every_case
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", READ_FORMATS)
 def test_kferry_reads_the_same_model_back_and_gives_the_same_bits(name, format):
     model, rows, expected = case(name).model, case(name).rows, case(name).expected
     scorer = load(exported(name, format))

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from kferry.exporters import export, serialize
-from kferry.model import FORMATS, InvalidModelError, OutputError, UsageError
+from kferry.model import InvalidModelError, OutputError, UsageError
+from kferry.model.formats import READ_FORMATS
 from kferry.model.limits import MAX_FILE_BYTES
 from tests.conftest import read_model
 from tests.zoo import ZOO
@@ -14,7 +15,7 @@ from tests.zoo import ZOO
 MODEL = ZOO["names"].model
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", READ_FORMATS)
 def test_the_format_is_told_from_the_content(format, tmp_path):
     export(MODEL, tmp_path / f"model.{format.upper()}")
     assert read_model((tmp_path / f"model.{format.upper()}").rename(tmp_path / "model.txt")) == MODEL

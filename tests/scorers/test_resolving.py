@@ -7,6 +7,7 @@ import kferry
 from kferry.model import FORMATS, OutputError, UsageError
 from kferry.pipeline.cli import main
 from kferry.scorers.readers import read_file
+from kferry.scorers.readers.files import detect_format
 from kferry.scorers.runtimes import installed_version
 
 ROWS = pl.DataFrame({"x": [0.0, 1, 10, 11], "y": [0.0, 1, 0, 1]})
@@ -67,6 +68,8 @@ def test_a_quoted_name_in_a_list(run, tmp_path):
 @pytest.mark.parametrize("format", FORMATS.values(), ids=FORMATS)
 def test_the_table_of_formats_is_true(run, tmp_path, format):
     assert (tmp_path / "run" / format.file_name).exists() == format.in_folder
-    kferry.export(run, path := tmp_path / format.file_name)
-    assert format.written and format.read and read_file(path).format == format.name
-    assert installed_version(format.name)
+    options = {"dialect": "duckdb", "table": "rows"} if format.name == "sql" else {}
+    kferry.export(run, path := tmp_path / format.file_name, **options)
+    assert format.written and detect_format(path.read_bytes()) == format.name
+    if format.read:
+        assert read_file(path).format == format.name and installed_version(format.name)

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
 from kferry.model import DataError, KferryWarning, MissingDependencyError, OutputError, UsageError
 from kferry.pipeline import report, score, train
@@ -26,8 +26,7 @@ from tests.clustering.datasets.tables import SETTINGS, large_table
 from tests.conftest import PENGUINS
 from tests.pipeline.training.tables import customers
 from tests.scorers.birds import plain_model
-
-from tests.servers import LOOPBACK, QUIET
+from tests.servers import LOOPBACK
 
 
 @pytest.fixture(scope="module")
