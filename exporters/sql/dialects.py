@@ -169,7 +169,7 @@ DIALECTS: Mapping[str, Dialect] = {
         least="min",
         greatest="max",
         note="It needs SQLite 3.35 or newer, built with the math functions, as it is by default.",
-        limits=Limits(operations=25_000, center_values=6_000, columns=1_000, steps=100),
+        limits=Limits(operations=50_000, center_values=6_000, columns=1_000, steps=100),
     ),
     "spark": Dialect(
         title="Spark SQL",

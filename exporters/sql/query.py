@@ -17,7 +17,7 @@ from .statement import statement
 from .values import Column, Value, built
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`""")
-_OPERATION = re.compile(r" [-+*/<>=]+ |\bWHEN\b|\bAND\b|\bOR\b|[a-z]\(|\w\[")
+_OPERATION = re.compile(r" [-+*/<>=]+ |\bWHEN\b|\bAND\b|\bOR\b|[a-z]\(|[a-z0-9]\[\w")
 
 
 def to_sql(model: Model, dialect: str, table: str, prefix: str = "") -> bytes:

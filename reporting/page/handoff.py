@@ -162,6 +162,9 @@ def _example_row(model: Model, summary: Summary) -> list[float | str]:
     """A made-up row, typical of the largest cluster."""
     largest = max(summary.clusters, key=lambda each: each.weight)
     numbers = {name: float(f"{center or 0.0:.6g}") for name, center in largest.center.items()}
+    # The figures leave out the elements of a vector. Zeros would not do, since cosine refuses them.
+    for span in model.vectors.values():
+        numbers |= {name: (place % 9 + 1) / 10 for place, name in enumerate(model.input_names[span])}
     return [numbers[name] if name in numbers else largest.commonest(name) or "" for name in model.input_names]
 
 

@@ -54,6 +54,15 @@ def test_the_handoff_lines_take_whole_numbers(tmp_path, layout):
     run_python(whole if layout == "columns" else whole[2:], tmp_path)
 
 
+def test_the_handoff_command_makes_sql_from_a_training_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = train(PENGUINS, 3, out="run")
+    monkeypatch.chdir("run")
+    (line,) = code_blocks((tmp_path / "run" / "report.html").read_text(encoding="utf-8"), "sh")
+    assert main(shlex.split(line)[1:]) == 0
+    assert run.model.fingerprint in (tmp_path / "run" / "segments.sql").read_text(encoding="utf-8")
+
+
 def test_the_handoff_of_a_given_file_converts_it_first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     export(plain_model([[0, 0], [5, 5]], layout="positional"), "my model.pfa")
