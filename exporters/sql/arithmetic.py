@@ -123,7 +123,7 @@ class Arithmetic(Columns):
         if value.range.low > 0 or value.range.high < 0:
             return value
         value = self.shared(value)  # Some engines work out the first argument twice.
-        return built(f"NULLIF({value}, 0)", value, range=value.range)
+        return built(f"NULLIF({value}, {self.number(0)})", value, range=value.range)
 
     def absolute(self, value: Value) -> Value:
         return built(f"abs({value.text})", value, range=replace(value.range, low=0.0, high=value.range.size))
@@ -159,7 +159,7 @@ class Arithmetic(Columns):
             if x.range.low >= 0:
                 return built(f"sqrt({x.text})", x, range=Range(0.0, high, grain))
             x = self.shared(x)
-            return built(f"CASE WHEN {x} >= 0 THEN sqrt({x}) END", x, range=Range(0.0, high, grain))
+            return built(f"CASE WHEN {x} >= {n(0)} THEN sqrt({x}) END", x, range=Range(0.0, high, grain))
         x, logarithms = self.shared(x), Range(_SMALLEST_EXPONENT, _LARGEST_EXPONENT + 1)
         match name:
             case "floor":

@@ -197,7 +197,8 @@ DIALECTS: Mapping[str, Dialect] = {
             position_of="array_position({0}, {1})",
             most_written_out=500,
         ),
-        limits=Limits(operations=10_000, center_values=20_000, columns=1_000, steps=60),
+        # Its analyzer gives up after 100 rounds, and takes a little over two for each step.
+        limits=Limits(operations=10_000, center_values=20_000, columns=1_000, steps=38),
     ),
     "mariadb": Dialect(
         title="MariaDB",

@@ -6,7 +6,7 @@ skipping a feature, a second value says which it is.
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import assert_never
 
@@ -35,7 +35,7 @@ class Features:
 
         results = [feature.expression for feature in model.features]
         names = {result: f"f{place}" for place, result in reversed(list(enumerate(results, 1)))}
-        uses, may_ask = Counter(each for step in model.steps for each in step.operands), _asked_about_gaps(model)
+        uses, may_ask = Counter(each for step in model.steps for each in step.operands), _asked_about_gaps(model, logs)
         for step in model.steps:
             value = self._value(step)
             if step in logs:
@@ -46,7 +46,7 @@ class Features:
                 value = math.shared(value)
             self._values[step] = value
             if step in may_ask:
-                self._gaps[step] = self._gap(step)
+                self._gaps[step] = self.is_missing(logs[step]) if step in logs else self._gap(step)
 
     def value(self, step: ex.Expression) -> Value:
         return self._values[step]
@@ -175,12 +175,12 @@ def _reads_the_table(step: ex.Step) -> bool:
     return isinstance(step.operand if isinstance(step, ex.FillMissing) else step, ex.Reference)
 
 
-def _asked_about_gaps(model: Model) -> set[ex.Expression]:
-    """The steps for which it matters whether a NULL is a missing value."""
+def _asked_about_gaps(model: Model, logs: Mapping[ex.Expression, ex.Expression]) -> set[ex.Expression]:
+    """The steps for which it matters whether a NULL is a missing value. A logarithm is one if its argument is."""
     asked = {feature.expression for feature in model.features}
     for step in reversed(model.steps):
         if isinstance(step, ex.FillMissing) or (step in asked and step.may_be_missing):
-            asked.update(step.operands)
+            asked.update([logs[step]] if step in logs else step.operands)
     return {step for step in asked if step.may_be_missing}
 
 

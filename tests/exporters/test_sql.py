@@ -304,6 +304,16 @@ def test_a_sum_of_many_terms_keeps_its_order(database):
     assert_scores(database, build(columns, features, k=50 if DIALECTS[database.dialect].arrays else 3), rows)
 
 
+@only("spark", "mariadb")
+def test_the_deepest_query_that_is_written_runs(database):
+    value, deepest = portable_log1p(ex.fill_missing(A.value, 1.0)), None
+    with pytest.raises(UnsupportedModelError, match="steps"):
+        for _ in range(100):
+            database.query(model := model_of(value))
+            deepest, value = model, ex.call("sqrt", value - 0.01)
+    assert_scores(database, deepest, pairs([None, 0.0, 2.0]))
+
+
 @only("duckdb", "postgres")
 def test_a_filter_on_the_cluster_leaves_the_plan_small(database):
     model = ZOO["portable_log"].model
