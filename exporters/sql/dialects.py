@@ -70,7 +70,9 @@ class Dialect:
     """For a result. Where an overflow aborts, guards have already made it NULL."""
     is_gap: str
     read_number: str
-    """The WHEN clauses that give a finite double for a column that is no gap."""
+    """The rest of a CASE, which gives the double for a column that is no gap, and NULL for what is no number."""
+    reads_infinity: bool = False
+    """Whether `read_number` lets it through, to be caught with the overflows."""
     as_text: str
     exact: str
     """Text in a form that no collation acts on."""
@@ -98,7 +100,8 @@ DIALECTS: Mapping[str, Dialect] = {
         column=spelling.duckdb_column,
         is_finite="isfinite({0})",
         is_gap="{0} IS NULL OR isnan(TRY_CAST({0} AS DOUBLE))",
-        read_number="WHEN isfinite(TRY_CAST({0} AS DOUBLE)) THEN TRY_CAST({0} AS DOUBLE)",
+        read_number="ELSE TRY_CAST({0} AS DOUBLE)",
+        reads_infinity=True,
         as_text="CAST({0} AS VARCHAR)",
         exact="encode({0})",
         exact_literal="encode({0})",
@@ -181,7 +184,8 @@ DIALECTS: Mapping[str, Dialect] = {
         column=spelling.spark_column,
         is_finite=f"abs({{0}}) <= {_LARGEST}D",
         is_gap="{0} IS NULL OR isnan(try_cast({0} AS DOUBLE))",
-        read_number=f"WHEN abs(try_cast({{0}} AS DOUBLE)) <= {_LARGEST}D THEN try_cast({{0}} AS DOUBLE)",
+        read_number="ELSE try_cast({0} AS DOUBLE)",
+        reads_infinity=True,
         as_text="CAST({0} AS STRING)",
         exact="CAST({0} AS BINARY)",
         exact_literal="CAST({0} AS BINARY)",

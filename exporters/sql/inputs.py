@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ...model import UNSEEN, Model, TextInput, UnsupportedModelError, expressions as ex
-from .values import FINITE, Columns, Range, Value, built
+from .values import ANY, FINITE, Columns, Range, Value, built
 
 TABLE = "t"
 _GAP = -2
@@ -31,10 +31,10 @@ class Inputs:
                 self._elements[name] = built(arrays.element.format(array, position), array)
 
     def number(self, name: str, if_missing: float = math.nan) -> Value:
-        """NULL for a value that is no finite number."""
         raw = self._elements.get(name) or self._column(name)
         gap, number = self.sql.is_gap.format(raw), self.sql.read_number.format(raw)
-        return built(f"CASE WHEN {gap} THEN {self.columns.number(if_missing)} {number} END", raw, range=FINITE)
+        text = f"CASE WHEN {gap} THEN {self.columns.number(if_missing)} {number} END"
+        return built(text, raw, range=ANY if self.sql.reads_infinity else FINITE)
 
     def is_gap(self, name: str) -> Value:
         raw = self._elements.get(name) or self._column(name)

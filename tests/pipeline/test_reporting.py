@@ -13,9 +13,11 @@ from sklearn.decomposition import PCA
 
 from kferry.exporters import export
 from kferry.model import Feature, KferryWarning, Model, NumberInput, NumberRules
+from kferry.model.inputs import vector_inputs
 from kferry.pipeline import report, train
 from kferry.pipeline.cli import main
 from kferry.reporting import render_report
+from kferry.reporting.page.handoff import handoff
 from tests.conftest import PENGUINS
 from tests.reporting.measuring.tables import mixed_model, plain_model, summary_of
 
@@ -156,3 +158,17 @@ def test_other_producers_models(shared, tmp_path):
             assert {str(each.id): each.size for each in summary.clusters if each.size} == dict(
                 expected.value_counts().rows()
             ), path
+
+
+def test_the_handoff_gives_a_vector_whole_except_to_pmml():
+    inputs = vector_inputs("emb", 2)
+    model = Model(inputs, [Feature(each.name, each.value) for each in inputs], np.array([[0.0, 1.0]]))
+    files = {each.format: each for each in handoff(model, summary_of(model, [[1, 2], [3, 4]]), None)}
+    assert {format: each.inputs for format, each in files.items()} == {
+        "PMML": [("emb[0]", "double"), ("emb[1]", "double")],
+        "PFA": [("emb", "array of 2 doubles")],
+        "ONNX": [("emb", "double [N, 2]")],
+        "SQL": [("emb", "array of 2 numbers")],
+    }
+    assert "'emb': [0.1, 0.2]," in files["ONNX"].code
+    assert files["SQL"].runtime == "the dialect duckdb, postgres or spark"

@@ -3,12 +3,21 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+from sklearn.cluster import KMeans
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from kferry.exporters import DIALECTS
 from kferry.model import UnsupportedModelError
 from kferry.model.graph import is_portable
-from tests.conftest import read_model
+from kferry.scorers import from_sklearn
+from tests.conftest import PENGUINS, read_model
 from tests.roundtrip.test_foreign import FILES
 from tests.roundtrip.test_matrix import case, every_case
 from tests.zoo import Case
@@ -44,3 +53,13 @@ def test_another_tools_model_gives_the_same_bits(name, database):
 @cache
 def foreign_case(name):
     return Case(read_model(FILES[name]))
+
+
+def test_a_scikit_learn_pipeline_gives_its_own_labels(database):
+    birds = pd.read_csv(PENGUINS).drop(columns=["species", "sex"])
+    numbers = make_pipeline(SimpleImputer(), StandardScaler(), PCA(3))
+    columns = make_column_transformer((OneHotEncoder(), ["island"]), remainder=numbers)
+    fitted = make_pipeline(columns, KMeans(4, random_state=0)).fit(birds)
+    found = database.score(from_sklearn(fitted), pl.from_pandas(birds))
+    assert found.ids == list(map(str, fitted.predict(birds)))
+    np.testing.assert_allclose(found.distances, fitted.transform(birds).min(axis=1), rtol=1e-9)
