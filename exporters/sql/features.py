@@ -30,7 +30,7 @@ class Features:
         self._squares: dict[ex.Expression, set[ex.Expression]] = {}
 
         # The ranges cannot show it, but no step of the portable logarithm overflows or underflows.
-        logs = {log: x for log, x in logarithms(model.steps).items() if isinstance(log, ex.Arithmetic)}
+        logs = {log: x for log, x in logarithms(model.steps).items() if log.tag == ex.Arithmetic.tag}
         self._in_logarithms = {step for log, x in logs.items() for step in ex.ordered_steps([log], {x})}
 
         results = [feature.expression for feature in model.features]
