@@ -16,7 +16,7 @@ from kferry.pipeline.cli import main
 from kferry.scorers import load
 from tests.conftest import ROOT
 
-PAGE = ROOT / "docs" / "handoff-runtimes.md"
+PAGE = ROOT / "docs" / "handoff.md"
 ROWS = pl.DataFrame({"bill_length_mm": [39.1, None], "body_mass_g": [3750.0, 5200], "island": ["Torgersen", "Biscoe"]})
 CAPTURED = {"capture_output": True, "text": True, "timeout": 300}
 
@@ -31,7 +31,7 @@ def folder(tmp_path_factory):
     """With the model that the page trains."""
     folder = tmp_path_factory.mktemp("handoff")
     shutil.copytree(ROOT / "examples", folder / "examples")
-    (command,) = re.findall(r"^kferry (train .* --out penguins\b.*)", PAGE.read_text(), re.MULTILINE)
+    (command,) = re.findall(r"^kferry (train .* --out small\b.*)", PAGE.read_text(), re.MULTILINE)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         assert main(shlex.split(command)) == 0
@@ -41,7 +41,7 @@ def folder(tmp_path_factory):
 def assert_prints_kferrys_answers(done, folder):
     assert done.returncode == 0, done.stderr
     printed = [(int(cluster), float(distance)) for cluster, distance in map(str.split, done.stdout.splitlines())]
-    expected = load(folder / "penguins" / "model.pfa").score(ROWS)
+    expected = load(folder / "small" / "model.pfa").score(ROWS)
     assert printed == expected.select("cluster", "distance").rows()
     assert expected["cluster"].n_unique() == 2
 
@@ -60,10 +60,10 @@ def test_java(folder):
 
 
 def test_java_stops_at_a_center_that_was_tampered_with(folder, tmp_path):
-    content = (folder / "penguins" / "model.pmml").read_text()
+    content = (folder / "small" / "model.pmml").read_text()
     changed = re.sub(r'(type="real">)(\S+)', lambda found: f"{found[1]}{float(found[2]) + 0.001}", content, count=1)
-    (tmp_path / "penguins").mkdir()
-    (tmp_path / "penguins" / "model.pmml").write_text(changed)
+    (tmp_path / "small").mkdir()
+    (tmp_path / "small" / "model.pmml").write_text(changed)
     done = run_java(tmp_path)
     assert (done.returncode, done.stdout) == (1, "")
     assert "do not match" in done.stderr

@@ -9,7 +9,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from kferry.exporters import serialize
-from kferry.model import FORMATS, InvalidModelError, UnsupportedModelError
+from kferry.model import InvalidModelError, UnsupportedModelError
+from kferry.model.formats import READ_FORMATS
 from kferry.pipeline import verify
 from kferry.scorers import load
 from kferry.scorers.readers.onnx import read_interface, read_onnx
@@ -122,7 +123,7 @@ def test_a_producers_file_scores_verifies_and_converts(producer, tmp_path):
     (tmp_path / "model.onnx").write_bytes(content)
     assert verify(tmp_path / "model.onnx", generated=200).ok
     model = read_onnx(content)
-    assert all(load(serialize(model, format)).model == model for format in FORMATS)
+    assert all(load(serialize(model, format)).model == model for format in READ_FORMATS)
 
 
 @PRODUCERS

@@ -16,7 +16,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from kferry.exporters import serialize
 from kferry.exporters.onnx import to_onnx as export_onnx
-from kferry.model import FORMATS, InvalidModelError, UnsupportedModelError
+from kferry.model import InvalidModelError, UnsupportedModelError
+from kferry.model.formats import READ_FORMATS
 from kferry.scorers import load
 from kferry.scorers.readers.onnx import read_interface, read_onnx
 from tests.onnx_graphs import run_onnx, with_constant
@@ -104,7 +105,7 @@ def test_power_transformer(method, standardize):
         assert_agrees_with_scikit_learn(case, 2e-4)
         assert_agrees_with_onnxruntime(case, 2e-4)
     model = read_onnx(case.content)
-    assert all(load(serialize(model, format)).model == model for format in FORMATS)
+    assert all(load(serialize(model, format)).model == model for format in READ_FORMATS)
 
 
 def test_the_yeo_johnson_graph_takes_a_gap_for_zero():
