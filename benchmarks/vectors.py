@@ -117,7 +117,8 @@ def _from_parquet(bench, label, rows, k):
 
     for job, interface, make in (("fit", "estimator, as a process", fit), ("train and save", "CLI", command)):
         (seconds, peak), least = bench.process(make("vectors", k), 2), bench.process(make("tiny", 2), 2)[1]
-        note = f"{megabytes(peak)}: {peak / rows.nbytes:.1f}× the array, or {(peak - least) / rows.nbytes:.1f}× without start-up's"
+        shares = f"{peak / rows.nbytes:.1f}× the array, or {(peak - least) / rows.nbytes:.1f}× without start-up's"
+        note = f"{megabytes(peak)}: {shares}"
         row(job, interface, size, seconds, notes=note)
     seconds, peak = bench.process([*command("vectors", k), "--memory-limit", "500MB"], 1)
     row("train and save", "CLI, --memory-limit 500MB", size, seconds, notes=megabytes(peak))
