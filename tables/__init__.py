@@ -42,6 +42,7 @@ if TYPE_CHECKING:
         vector_columns,
         vector_lengths,
         vector_matrix,
+        written_lists,
     )
     from .writing import Writer, open_writer
 else:

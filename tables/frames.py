@@ -106,7 +106,8 @@ def as_series(name: str, values: Any) -> pl.Series:
     if _is(values, "pyarrow", "Array") or _is(values, "pyarrow", "ChunkedArray"):
         return from_arrow(name, values)
     if isinstance(values, np.ndarray):
-        if values.ndim == 2 and values.shape[1] and values.dtype.kind in "iuf" and values.itemsize <= 8:
+        if values.ndim == 2 and values.shape[1] and values.dtype.kind in "biuf" and values.itemsize <= 8:
+            values = values.astype(np.uint8) if values.dtype == bool else values
             values = np.ma.filled(values.astype(np.float64), np.nan) if hasattr(values, "mask") else values
             return pl.Series(name, np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
         if values.ndim != 1:

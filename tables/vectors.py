@@ -24,6 +24,8 @@ Lengths = NDArray[np.int64]
 
 _SPARK_FIELDS = {"type", "size", "indices", "values"}
 _SPARSE = 0
+_WRITTEN_ELEMENT = r" *(?:-?[0-9][-+.0-9eE]*|null|NaN) *"
+_WRITTEN_LIST = rf"^\[{_WRITTEN_ELEMENT}(?:,{_WRITTEN_ELEMENT})*\]$"
 _FIT_FLOAT32 = (pl.Float16, pl.Float32, pl.Int8, pl.UInt8, pl.Int16, pl.UInt16)
 
 
@@ -59,6 +61,15 @@ def vector_lengths(column: pl.Series) -> Lengths:
         sizes = np.where(sizes < 0, NOT_A_VECTOR, sizes)
         return np.where(_is_sparse(column), sizes, vector_lengths(column.struct.field("values")))
     return column.list.len().cast(pl.Int64).fill_null(NO_VECTOR).to_numpy()
+
+
+def written_lists(column: pl.Series) -> pl.Series:
+    """The cells of a column of text, or of lists of text, that spell a list of numbers. They are not parsed."""
+    if column.dtype not in (pl.String, pl.List(pl.String)):
+        return pl.Series(dtype=pl.String)
+    text = unnamed(column) if column.dtype == pl.String else vector_text(unnamed(column))
+    text = text.filter(text.str.starts_with("["))
+    return text.filter(text.str.contains(_WRITTEN_LIST)) if len(text) else text
 
 
 def usual_width(column: pl.Series, as_matrix: bool) -> int:

@@ -173,10 +173,26 @@ def _judge_lists(name: str, lists: Lists, rows: int, options: PreparationOptions
 def _judge(
     name: str, column: ColumnProfile, table: TableProfile, options: PreparationOptions, known: Known
 ) -> _Suitability:
+    lists = column.lists if known.takes_vectors else None
+    if lists and not lists.written:
+        return _judge_lists(name, lists, table.rows, options)
+    plain = _judge_values(name, column, table, options, known)
+    is_category = name in options.categorical or name in options.orders or name_key(name) in known.texts
+    if not lists or is_category or 2 * lists.lengths.total() < table.rows or plain.fault == selection.CONSTANT:
+        return plain
+    vectors = _judge_lists(name, lists, table.rows, options)
+    if lists.are_embeddings:
+        return vectors
+    # Other lists may be labels, such as the range [0, 10]. They are vectors only if named, and poor as categories.
+    is_poor = plain.obstacle or (plain.fault and lists.floats)
+    return replace(vectors, fault="lists of numbers written as text") if is_poor else plain
+
+
+def _judge_values(
+    name: str, column: ColumnProfile, table: TableProfile, options: PreparationOptions, known: Known
+) -> _Suitability:
     categorical = name in options.categorical or name in options.orders
     empty = _Suitability("empty", obstacle="has no values")
-    if column.lists and known.takes_vectors:
-        return _judge_lists(name, column.lists, table.rows, options)
     if "nested" in column.declared:
         return _Suitability("nested or binary values", obstacle="holds nested or binary values")
     if "date" not in column.declared and selection.holds_numbers(column, table.missing):

@@ -178,12 +178,13 @@ class Profiler:
         kind, limit = _declared_kind(series.dtype), self.limits[series.name]
         declared: frozenset[DeclaredKind] = frozenset([kind] if kind else [])
         if kind == "category" or (series.name in self.categorical and kind != "nested"):
-            return ColumnProfile(frozenset(["category"]), Numbers(), _words(category_text(series), weights, limit))
+            words = _words(category_text(series), weights, limit)
+            return ColumnProfile(frozenset(["category"]), Numbers(), words, Lists.among(series))
         if kind == "number":
             values = parse_numbers(series, notation)
             return ColumnProfile(declared, _numbers(values[~np.isnan(values)], series), Words(limit))
         if kind is not None:
-            lists = None if element_type(series.dtype) is None else Lists.of(series)
+            lists = Lists.among(series) if element_type(series.dtype) is None else Lists.of(series)
             return ColumnProfile(declared, Numbers(), Words(limit), lists)
 
         text = category_text(series)
@@ -192,7 +193,9 @@ class Profiler:
         others = np.flatnonzero(~found)
         words = _words(text.gather(others), None if weights is None else weights[others], limit)
         days = bool(found.any() and (text.str.contains(" day", literal=True).fill_null(False).to_numpy() & found).any())
-        return ColumnProfile(declared, replace(_numbers(values[found], text), spelled_days=days), words)
+        return ColumnProfile(
+            declared, replace(_numbers(values[found], text), spelled_days=days), words, Lists.among(text)
+        )
 
 
 def _declared_kind(dtype: pl.DataType) -> DeclaredKind | None:

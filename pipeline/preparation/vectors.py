@@ -9,7 +9,7 @@ import polars as pl
 from ...clustering.datasets import Block, Dataset
 from ...engine import Floats
 from ...engine.sums import Sums
-from ...tables import LONGEST_VECTOR, NO_VECTOR, element_type, matrix_type, vector_lengths, vector_matrix
+from ...tables import LONGEST_VECTOR, NO_VECTOR, element_type, matrix_type, vector_lengths, vector_matrix, written_lists
 
 _USUAL_SHARE = 0.9
 _EMBEDDING_LENGTH, _FEW_LENGTHS = 8, 3
@@ -26,6 +26,16 @@ class Lists:
     """In a block."""
     only: frozenset[bytes] | None
     """The one list that all those rows hold, or None if they differ."""
+    written: bool = False
+    """Whether they are text. One stray value makes text of a whole column in JSON Lines, or of Python objects."""
+
+    @classmethod
+    def among(cls, column: pl.Series) -> "Lists | None":
+        """Those that are written as text in a column with no `element_type`, if there are any."""
+        if (texts := written_lists(column)).is_empty():
+            return None
+        lengths = Counter((texts.str.count_matches(",", literal=True) + 1).to_list())
+        return cls(lengths, bool(texts.str.contains(".", literal=True).any()), 8, None, written=True)
 
     @classmethod
     def of(cls, column: pl.Series) -> "Lists":
@@ -53,7 +63,12 @@ class Lists:
             self.floats or other.floats,
             max(self.element_bytes, other.element_bytes),
             only if only is not None and len(only) < 2 else None,
+            self.written and other.written,
         )
+
+    @property
+    def are_embeddings(self) -> bool:
+        return self.floats and self.length >= _EMBEDDING_LENGTH
 
     @property
     def length(self) -> int:
@@ -65,7 +80,7 @@ class Lists:
         present, usual = self.lengths.total(), self.lengths[self.length]
         nearly_all = usual >= _USUAL_SHARE * present or usual == present - 1 > 1
         # As when the rows of two embedding models are mixed.
-        few_kinds = self.floats and self.length >= _EMBEDDING_LENGTH and len(self.lengths) <= _FEW_LENGTHS
+        few_kinds = self.are_embeddings and len(self.lengths) <= _FEW_LENGTHS
         if not (nearly_all or few_kinds):
             return "lists of different lengths"
         if self.length == 1:

@@ -45,14 +45,8 @@ def named_for(job: TrainingJob, old: Model, available: Sequence[str], vectors: S
     """A model whose inputs have no names, with those of the table's columns if it is plain which they are."""
     if vectors and Binder.of(old).takes_any_vector(available):
         chosen = PreparationOptions.of(job).for_columns(available)
-        if (
-            len(
-                found := [
-                    name for name in chosen.columns or available if name in vectors and name not in chosen.exclude
-                ]
-            )
-            == 1
-        ):
+        found = [name for name in chosen.columns or available if name in vectors and name not in chosen.exclude]
+        if len(found) == 1:
             return with_input_names(old, found)
     if old.layout != "positional" or set(old.input_names) <= set(available):
         return old

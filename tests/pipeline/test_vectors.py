@@ -317,3 +317,42 @@ def test_a_stray_value_in_json_lines_spoils_only_its_own_row(run, tmp_path):
         scored = pl.read_parquet(out)
         assert scored["cluster"].to_list() == [0, None, 1]
         assert scored["distance"][0] == pytest.approx(DISTANCES[0], abs=1e-12)
+
+
+EMBEDDINGS = np.hstack([WIDE, WIDE / 3]).tolist()
+
+
+def with_stray(source, stray, folder):
+    rows = [{"age": age, "emb": each} for age, each in zip(TABLE["age"], EMBEDDINGS, strict=True)]
+    rows.insert(7, {"age": 30.0, "emb": stray})
+    if source == "pandas":
+        return pd.DataFrame(rows)
+    return written(folder / "t.jsonl", lambda path: path.write_text("\n".join(map(json.dumps, rows))))
+
+
+@pytest.mark.parametrize("source", ["pandas", "jsonl"])
+@pytest.mark.parametrize("stray", ["timed out", 0, {"error": 429}, ["a", *range(9)], [np.inf, *range(9)]])
+def test_a_stray_value_is_a_bad_row_and_does_not_hide_the_vectors(tmp_path, source, stray):
+    with pytest.raises(DataError, match=r"(row 7|line 8), column 'emb'"):
+        train(with_stray(source, stray, tmp_path), k=3)
+
+
+@pytest.mark.parametrize("source", ["pandas", "jsonl"])
+@pytest.mark.parametrize("gap", ["", "NA"])
+def test_a_word_for_a_gap_is_a_null_vector(tmp_path, source, gap):
+    centers = train(with_stray(source, gap, tmp_path), k=3).model.centers
+    np.testing.assert_allclose(centers, np.hstack([MEANS, MEANS / 3]), rtol=1e-12)
+
+
+def test_short_lists_in_text_are_vectors_only_if_named_and_no_categories(run, tmp_path):
+    ranges = np.array(["[0, 10]", "[10, 20]", "[20, 30]"])[GROUPS]
+    table = TABLE.with_columns(emb=pl.Series(map(json.dumps, LISTS)), range=ranges)
+    path = written(tmp_path / "t.csv", table.write_csv)
+    summary = train(path, k=3).summary
+    assert (summary.columns, summary.vectors) == (["age", "range"], {})
+    assert summary.left_out == {"emb": "lists of numbers written as text"}
+    assert train(path, k=3, columns=["emb"]).model.fingerprint == run.model.fingerprint
+
+
+def test_an_array_of_booleans_is_a_vector_as_it_is_in_a_numpy_file():
+    assert np.array_equal(train({"emb": VALUES > 2}, k=3).model.centers, np.eye(5)[:3])
