@@ -71,7 +71,8 @@ def _is_spaced(rows: list[list[str]], index: int, name: str) -> bool:
     """Whether the header is one cell of several words, as most rows are, or has a cell of several numbers."""
     if len(rows[index]) > 1:
         return any(_SPACED_NUMBERS.fullmatch(cell) for cell in rows[index])
-    words = [" ".join(row).split() for row in rows]
+    # A list in brackets is one value, whatever spaces it has.
+    words = [[text] if (text := " ".join(row))[:1] + text[-1:] == "[]" else text.split() for row in rows]
     if len(words[find_header(words, ())]) < 2 or 2 * sum(len(row) > 1 for row in words[1:]) < len(words):
         return False
     # A file that calls itself CSV may be one column of phrases. Numbers, or an even grid of words, say otherwise.

@@ -356,3 +356,8 @@ def test_short_lists_in_text_are_vectors_only_if_named_and_no_categories(run, tm
 
 def test_an_array_of_booleans_is_a_vector_as_it_is_in_a_numpy_file():
     assert np.array_equal(train({"emb": VALUES > 2}, k=3).model.centers, np.eye(5)[:3])
+
+
+def test_the_spaces_in_a_lone_column_of_lists_are_no_delimiter(run, tmp_path):
+    path = written(tmp_path / "t.csv", pl.DataFrame({"emb": map(json.dumps, LISTS)}).write_csv)
+    assert train(path, k=3).model.fingerprint == run.model.fingerprint
