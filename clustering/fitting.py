@@ -90,10 +90,9 @@ def cluster(
     searched = cache(lambda: SearchSample(_search_sample(sampler, space, settings), space, settings))
     k_choice = KChoice(settings.k) if isinstance(settings.k, int) else choose_k(searched(), settings)
     k = k_choice.k
-    if start is None and is_rough(min(sampler.rows, _search_size(sampler, space, k)), space.width, k, settings):
-        found = _rough_clustering(sampler, space, settings, k_choice)
-    else:
-        found = _full_clustering(sampler.blocks, searched(), space, settings, k_choice, start)
+    rough = start is None and is_rough(min(sampler.rows, _search_size(sampler, space, k)), space.width, k, settings)
+    found = _rough_clustering(sampler, space, settings, k_choice) if rough else None
+    found = found or _full_clustering(sampler.blocks, searched(), space, settings, k_choice, start)
     if start is not None:
         return found
     return replace(found, centers=largest_first(sampler.blocks, space, found.centers, labels))
@@ -119,16 +118,18 @@ def _full_clustering(
 
     runs, chosen = compare_runs(searched, solutions, settings)
     final = outcomes[chosen] if outcomes else lloyd.run(solutions[chosen].centers, settings.max_iter)
+    # Ordered now, they need no second pass in `largest_first`, even if rows are tied.
     centers = final.centers if start is not None else final.centers[order_by_size(final.centers, final.sizes)]
     run_centers = tuple(solution.centers for solution in solutions)
     return Clustering(centers, final.converged, final.iterations, runs, run_centers, k_choice, lambda: searched.sample)
 
 
-def _rough_clustering(sampler: Sampler, space: Space, settings: Settings, k_choice: KChoice) -> Clustering:
+def _rough_clustering(sampler: Sampler, space: Space, settings: Settings, k_choice: KChoice) -> Clustering | None:
     k, is_quick = k_choice.k, settings.search == "quick"
     is_even = sampler.rows <= rough_size(sampler.rows, space.width, k, settings)
     emphasis = None if is_even else _emphasis(sampler, space, settings, *_ROUGH_EMPHASIS[settings.search])
-    found = rough_runs(sampler, space, k, settings, emphasis)
+    if not (found := rough_runs(sampler, space, k, settings, emphasis)):
+        return None
     runs, chosen = with_chosen(
         [
             RunRecord(number, each.passes, True, each.wcss, each.average_distance, False, True)
@@ -137,7 +138,7 @@ def _rough_clustering(sampler: Sampler, space: Space, settings: Settings, k_choi
         settings,
     )
     final = Outcome(found[chosen].centers, np.ones(k), 0, True)
-    if not is_quick or sampler.rows * space.width * k < _CHEAP_STEP_WORK:
+    if not is_quick or sampler.rows * space.width * k < _CHEAP_STEP_WORK or found[chosen].wcss == 0:
         least_gain = (
             float(np.clip(k / _CLUSTERS_PER_TOLERANCE, 1, _MOST_TOLERANCES)) * settings.tol * found[chosen].wcss
         )

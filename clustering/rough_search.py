@@ -5,7 +5,8 @@ same again for as long as that pays. Its distances are approximate, so its cente
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _EXCESS = 0.3
 _MOST_SWAPS, _MOST_SETTLING_PASSES = 12, 20
 _GAIN_PER_CLUSTER, _MOST_GAIN = 2e-5, 0.01
 """The share of the WCSS that a swap must gain. Among few clusters a misplaced one matters, so little is asked."""
+_MOST_BLUR = 0.002
 _LAST_GAIN = 4e-4
 _PATIENT_CLUSTERS = 200
 """One swap may fail without ending the search at this k, two at half of it, and three at a third."""
@@ -44,6 +46,7 @@ class RoughRun:
     wcss: float
     average_distance: float
     passes: int
+    is_blurred: bool
 
 
 def is_rough(rows: int, width: int, k: int, settings: Settings) -> bool:
@@ -64,11 +67,17 @@ def rough_size(rows: int, width: int, k: int, settings: Settings) -> int:
 
 
 def rough_runs(sampler: Sampler, space: Space, k: int, settings: Settings, emphasis: Emphasis | None) -> list[RoughRun]:
+    """There are none if the clusters are so small, beside the distances between them, that even float32 blurs them."""
     stage("Sampling the rows")
     coder = Coder.near(space.program, sampler.draw(_PILOT_ROWS).values)
-    drawn = sampler.draw_as(rough_size(sampler.rows, space.width, k, settings), emphasis, coder)
-    rows = RoughRows(coder, drawn.pieces, drawn.picked, drawn.weights)
-    return [_Search(rows, space, k, settings, run).result() for run in range(settings.runs or 1)]
+
+    def runs_with(coder: Coder) -> list[RoughRun]:
+        drawn = sampler.draw_as(rough_size(sampler.rows, space.width, k, settings), emphasis, coder)
+        rows = RoughRows(coder, drawn.pieces, drawn.picked, drawn.weights)
+        runs = (_Search(rows, space, k, settings, run).result() for run in range(settings.runs or 1))
+        return list(takewhile(lambda each: not each.is_blurred, runs))
+
+    return runs_with(coder) or (runs_with(replace(coder, narrow=False)) if coder.narrow else [])
 
 
 class _Search:
@@ -173,4 +182,5 @@ class _Search:
         """Centers are repeated if the sample has too few distinct rows. Exact steps then move the copies."""
         squares, centers = self._found.squares(), np.resize(self._found.centers(), (self._k, self._space.width))
         average = float(np.average(np.sqrt(squares), weights=self._weights))
-        return RoughRun(self._space.centers(centers, centers), self._found.cost(), average, self._found.passes)
+        wcss, is_blurred = float((squares * self._weights).sum()), self._found.blur() > _MOST_BLUR * self._found.cost()
+        return RoughRun(self._space.centers(centers, centers), wcss, average, self._found.passes, is_blurred)

@@ -22,8 +22,8 @@ def searched_runs(searched: SearchSample, k: int, settings: Settings) -> list[So
         rows = Sampler(
             array_dataset(searched.features, searched.weights, thread_count(settings.threads)), settings.seed
         )
-        found = rough_runs(rows, searched.space, k, settings, None)
-        return [searched.measure(each.centers, each.passes, True) for each in found]
+        if found := rough_runs(rows, searched.space, k, settings, None):
+            return [searched.measure(each.centers, each.passes, True) for each in found]
     randoms = [settings.random(k, run) for run in range(settings.run_count)]
     threads = thread_count(settings.threads) if searched.features.size * k >= _LEAST_SHARED_WORK else 1
     solutions = parallel_map(

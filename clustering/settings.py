@@ -48,7 +48,10 @@ class SearchOptions(Options):
     max_iter: Annotated[int, whole_number(1)] = 300
     """The most Lloyd steps in a run."""
     tol: Annotated[float, AMOUNT] = 1e-4
-    """Stop when the centers move less than this, relative to the variance. With 0, stop when no row moves."""
+    """Stop when the centers move less than this, relative to the variance. With 0, stop when no row moves.
+
+    A costly or quick search stops by the share of the WCSS that a step gains instead.
+    """
     select: Literal["average-distance", "wcss"] = "average-distance"
     """Keep the run in which this is smallest."""
     seed: Annotated[int, whole_number(0)] = 0

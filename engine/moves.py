@@ -28,6 +28,8 @@ NOWHERE = -1
 _LARGEST_CODE = 32_767.0
 _LARGEST_VALUE = 2.0**40
 """Anything farther out is moved in to here, so that no square overflows a float32."""
+_SMALLEST_ROW = 2.0**-60
+_LARGEST_COST = 2.0**126
 _LEAST_REST = 1e-9
 """A row stays if the rest of its cluster weighs less than this share, which rounding would swamp."""
 _AHEAD = 2
@@ -39,7 +41,7 @@ class CodedRows(NamedTuple):
 
     addresses: NDArray[np.int64]
     units: Singles
-    """What a code of 1 stands for in each row."""
+    """The step between a row's values. For int16 it is what a code of 1 stands for."""
     weights: Floats
     narrow: bool
     """Whether the codes are int16, and not float32."""
@@ -93,12 +95,13 @@ def encode(
             single = v.convert(v.larger(v.smaller(value, _LARGEST_VALUE), -_LARGEST_VALUE), np.float32)
             largest = v.larger(largest, v.absolute(single))
             v.store(work, (at,), single)
+        size_of_row = max(-v.smallest_lane(largest * -1.0), _SMALLEST_ROW)
         if codes.itemsize == 4:
-            units[row] = 1
+            units[row] = size_of_row * 2.0**-23
             for at in range(0, width, 8):
                 v.store(codes, (row, at), v.load(work, (at,), 8))
         else:
-            units[row] = max(-v.smallest_lane(largest * -1.0), 2.0**-60) / _LARGEST_CODE
+            units[row] = size_of_row / _LARGEST_CODE
             factor = np.float32(1) / units[row]
             for at in range(0, width, 8):
                 v.store(codes, (row, at), v.convert(v.round_even(v.load(work, (at,), 8) * factor), np.int16))
@@ -132,7 +135,8 @@ def _costs(rows: CodedRows, row: int, own: int, clusters: Clusters, centers: Any
     squares = ((parts[0] + parts[1]) + (parts[2] + parts[3])) + ((parts[4] + parts[5]) + (parts[6] + parts[7]))
     sizes = v.gather(clusters.sizes, (0,), centers)
     after = v.where(centers == own, sizes - rows.weights[row], sizes + rows.weights[row])
-    return squares * v.convert(v.where(after > sizes * _LEAST_REST, sizes / after, 0.0), np.float32)
+    factors = v.convert(v.where(after > sizes * _LEAST_REST, sizes / after, 0.0), np.float32)
+    return v.smaller(squares * factors, _LARGEST_COST)  # Never NaN or infinite, so every row has a first choice.
 
 
 @inner

@@ -23,6 +23,7 @@ Codes = tuple[NDArray[Any], Singles]
 
 _MOST_FLOAT_WIDTH = 32
 """Wider rows are kept as int16. Narrow ones take little room anyway, and their clusters may be very small."""
+_LEAST_USUAL, _LEAST_WEIGHT = 2.0**-25, 2.0**-300
 _BATCHES = 8
 """The centers follow their rows this often in a pass."""
 _ROW_WORK = 32
@@ -37,6 +38,8 @@ class Coder:
     program: Program
     origin: Floats
     scale: float
+    narrow: bool
+    """Whether to round to int16, and not to float32."""
 
     @classmethod
     def near(cls, program: Program, values: Floats) -> "Coder":
@@ -44,16 +47,15 @@ class Coder:
         features = derive(program, values)
         origin = np.partition(features, len(features) // 2, axis=0)[len(features) // 2]
         offsets = np.abs(features - origin).max(axis=1)
-        usual = np.median(offsets[offsets > 0]) if offsets.any() else 1.0
-        return cls(program, origin.copy(), 2.0 ** -int(np.clip(np.frexp(usual)[1], -500, 500)))
+        usual = np.median(offsets[offsets > 0]) if offsets.any() else 0.0
+        # Where most rows are nearly equal, they must not push the others out of range.
+        usual = max(usual, _LEAST_USUAL * max(np.quantile(offsets, 0.95), np.abs(origin).max()))
+        scale = 2.0 ** -int(np.clip(np.frexp(usual)[1], -500, 500))
+        return cls(program, origin.copy(), scale, len(origin) > _MOST_FLOAT_WIDTH)
 
     @property
     def padded_width(self) -> int:
         return -(-len(self.origin) // 8) * 8
-
-    @property
-    def narrow(self) -> bool:
-        return len(self.origin) > _MOST_FLOAT_WIDTH
 
     def __call__(self, values: Floats, taken: NDArray[np.intp]) -> Codes:
         width = self.padded_width
@@ -75,7 +77,8 @@ class RoughRows:
         self.coder, self.weights, self._pieces = coder, weights, pieces
         addresses = [codes.ctypes.data + codes.strides[0] * np.arange(len(codes)) for codes, _ in pieces]
         units = np.concatenate([units for _, units in pieces])
-        self.coded = moves.CodedRows(np.concatenate(addresses)[picked], units[picked], weights, coder.narrow)
+        shares = np.maximum(weights / weights.max(), _LEAST_WEIGHT)
+        self.coded = moves.CodedRows(np.concatenate(addresses)[picked], units[picked], shares, coder.narrow)
 
 
 class RoughClusters:
@@ -111,8 +114,14 @@ class RoughClusters:
         return self._places.squares[: self.rows].astype(np.float64) / self._source.coder.scale**2
 
     def cost(self) -> float:
-        """About the WCSS."""
-        return float(self._row_costs().sum()) / self._source.coder.scale**2
+        """About the WCSS, in a unit of its own."""
+        return float(self._row_costs().sum())
+
+    def blur(self) -> float:
+        """About how much of `cost` may be rounding. A row that is a cluster by itself costs nothing in any case."""
+        shared = self._room.counts[self._places.positions] > 1
+        errors = np.square(self._rows.units, dtype=np.float64) * (len(self._source.coder.origin) / 12)
+        return float((errors * self._rows.weights)[shared].sum())
 
     def step(self) -> None:
         """One pass over the first `rows` rows, in which each may move."""

@@ -31,7 +31,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     init          "k-means++" or "random"; or centers (or a callable that gives them), from which plain Lloyd
                   steps run, in that order.
-    n_init        The number of runs, of which the one with the least inertia is kept. "auto" is 4.
+    n_init        The number of runs, of which the one with the least inertia is kept. "auto" is 4, or 1 if
+                  the search is quick, costly or none.
     random_state  None is the same as 0.
     search        "swap" escapes local optima, "quick" trades a little inertia for the least time, and "none" is
                   textbook Lloyd.
@@ -90,7 +91,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 replace(settings, k=error.distinct),
                 labels=labels,
             )
-            centers, self.n_iter_ = np.resize(fewer.centers, (self.n_clusters, values.shape[1])), fewer.iterations
+            centers, self.n_iter_ = (
+                np.resize(fewer.centers, (self.n_clusters, values.shape[1])),
+                max(fewer.iterations, 1),
+            )
 
         self.cluster_centers_ = centers
         self._n_features_out = self.n_clusters

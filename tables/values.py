@@ -68,12 +68,17 @@ class Notation:
 
     @cached_property
     def missing_codes(self) -> NDArray[np.float64]:
-        """Those of `missing` that are numbers, such as -999."""
+        """Those of `missing` that are numbers, such as -999, and what a float32 column holds for one such as -999.9."""
         spellings = [text for text in self.missing if re.search("[0-9]", text)]
         if not spellings:
             return np.empty(0)
         numbers = parse_numbers(pl.Series(spellings), Notation(self.decimal))
-        return numbers[np.isfinite(numbers)]
+        with np.errstate(over="ignore"):
+            singles = numbers.astype(np.float32).astype(np.float64)
+        # A rounded code that a person might write, as 1e8 is for 99999999, could be a real value.
+        unwritten = [each for each in singles if float(f"{each:.12g}") != each and each not in numbers]
+        codes = np.append(numbers, unwritten)
+        return codes[np.isfinite(codes)]
 
 
 PLAIN = Notation()

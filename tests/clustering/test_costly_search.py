@@ -157,3 +157,41 @@ def test_another_processor_finds_the_same_centers():
 
 def quick_centers():
     return fitted(planted(0.5)[0], 30, search="quick").centers
+
+
+def far_apart(gap, width):
+    random = np.random.default_rng(0)
+    rows = 4 * random.normal(size=(20, width))[np.arange(3000) % 20] + random.normal(size=(3000, width))
+    rows[::3, 0] += gap
+    return rows
+
+
+@pytest.mark.parametrize("search", ["swap", "quick"])
+@pytest.mark.parametrize(("gap", "width"), [(1e6, 300), (1e10, 300), (1e10, 8)])
+def test_groups_that_lie_very_far_apart_are_not_blurred(search, gap, width):
+    rows, planted_groups = far_apart(gap, width), np.arange(3000) % 20 * 2 + (np.arange(3000) % 3 == 0)
+    means = np.array([rows[planted_groups == group].mean(axis=0) for group in range(40)])
+    found = cdist(rows, fitted(rows, 40, search=search).centers, "sqeuclidean").min(axis=1).sum()
+    assert found <= (1.001 if search == "swap" else 1.5) * np.square(rows - means[planted_groups]).sum()
+
+
+@pytest.mark.parametrize("distance", ["euclidean", "cosine"])
+def test_a_majority_of_nearly_equal_rows_does_not_hide_the_rest(distance):
+    rows = 3 * np.random.default_rng(0).normal(size=(30_000, 16))
+    rows[:22_000, :2] = 90
+    rows = np.exp(rows - rows.max(axis=1, keepdims=True))
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    theirs = reference.KMeans(50, random_state=0).fit(rows).cluster_centers_
+    theirs /= np.linalg.norm(theirs, axis=1, keepdims=True) if distance == "cosine" else 1
+    assert wcss(rows, fitted(rows, 50, distance=distance).centers) < wcss(rows, theirs)
+
+
+def test_the_size_of_the_weights_does_not_matter():
+    rows = far_apart(0, 40)
+    tiny, plain = fitted(rows, 20, np.full(3000, 2.0**-1030), search="quick"), fitted(rows, 20, search="quick")
+    assert wcss(rows, tiny.centers) == pytest.approx(wcss(rows, plain.centers))
+
+
+def test_a_quick_search_with_a_cluster_for_each_distinct_row_ends_on_those_rows():
+    rows = planted(1)[0][:60]
+    assert sorted(fitted(rows.repeat(50, axis=0), 60, search="quick").centers.tolist()) == sorted(rows.tolist())

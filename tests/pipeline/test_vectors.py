@@ -361,3 +361,13 @@ def test_an_array_of_booleans_is_a_vector_as_it_is_in_a_numpy_file():
 def test_the_spaces_in_a_lone_column_of_lists_are_no_delimiter(run, tmp_path):
     path = written(tmp_path / "t.csv", pl.DataFrame({"emb": map(json.dumps, LISTS)}).write_csv)
     assert train(path, k=3).model.fingerprint == run.model.fingerprint
+
+
+def test_a_code_for_missing_is_found_in_float32_too():
+    values = np.r_[np.arange(30.0), -999.9, 1e8]
+    table = pl.DataFrame({"size": values.astype(np.float32), "emb": np.c_[values, np.arange(32)].astype(np.float32)})
+    run = train(table, k=2, columns=["size", "emb"], missing=["-999.9", "99999999"], scale="none")
+    assert run.summary.population.gaps["size"] == 1
+    assert [
+        ("missing:size" in each, "missing:emb" in each) for each in run.score(table)["flags"][-2:].fill_null("")
+    ] == [(True, True), (False, False)]
