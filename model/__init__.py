@@ -16,9 +16,12 @@ if TYPE_CHECKING:
         RowError,
         UnsupportedModelError as UnsupportedModelError,
         UsageError as UsageError,
+        already_exists,
         flag_name,
         for_python,
         for_shell,
+        is_an_input,
+        missing_lake,
         option,
         warn,
     )
@@ -26,8 +29,10 @@ if TYPE_CHECKING:
     from .files import (
         Alongside,
         check_output,
+        is_s3,
         output_errors,
         provisional_file,
+        scratch_for,
         staged_file,
         staged_files,
         user_location,
@@ -59,6 +64,7 @@ if TYPE_CHECKING:
     from .onnx_limits import check_onnx_fields, counted_onnx_nodes, onnx_graphs
     from .powers import PowerTransform, box_cox, power_transforms, yeo_johnson
     from .progress import Watcher, stage, watching
+    from .s3 import S3Error, S3Path
     from .taming import Taming, taming_of
     from .training import (
         ColumnBaseline as ColumnBaseline,

@@ -95,6 +95,21 @@ class MissingDependencyError(KferryError):
     """An optional package or program is not installed."""
 
 
+def missing_lake(name: str, package: str) -> MissingDependencyError:
+    return MissingDependencyError(
+        f"{name} needs the extra `lake`, for {package}. Run: pip install 'kferry[lake]', "
+        "or `pip install '.[lake]'` in kferry's folder"
+    )
+
+
+def already_exists(name: object) -> OutputError:
+    return OutputError(f"{name} already exists. Pass {option('overwrite', True)} to replace it")
+
+
+def is_an_input(name: object) -> OutputError:
+    return OutputError(f"{name} is an input, and an input is never replaced. Choose another output")
+
+
 class KferryWarning(_Message, UserWarning):
     """A result stands, but deserves a look."""
 

@@ -4,6 +4,8 @@ Files are written in a private scratch folder on the output's file system. One f
 one rename. Several files in an existing folder cannot, so each name first becomes a link through one more link,
 `current`, which leads to the old files. One rename points `current` at the new files, and the links then give way to
 the files that they lead to. A process killed at any moment leaves all the old files or all the new ones.
+
+An output on S3 is written in a scratch folder too, and `s3_outputs` puts it in place.
 """
 
 import os
@@ -17,7 +19,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from .errors import OutputError, UsageError, option
+from .errors import OutputError, UsageError, already_exists, is_an_input
 
 _SCRATCH = ".kferry-partial-"
 # One slash is enough, since that is what `Path` leaves of two. One letter is a Windows drive.
@@ -33,12 +35,22 @@ def user_location(name: str | os.PathLike[str]) -> str:
     return os.path.expanduser(name)  # noqa: PTH111
 
 
+def is_s3(name: str | os.PathLike[str]) -> bool:
+    """Asking loads nothing. `user_path` makes an `S3Path` of such a name."""
+    return os.fspath(name)[:4].lower() == "s3:/"
+
+
 def user_path(name: str | os.PathLike[str]) -> Path:
-    """A local path. The error for a URL shows only its scheme, since any other part may hold a password."""
+    """A local path, or one on S3. The error for another URL shows only its scheme: the rest may hold a password."""
     location = user_location(name)
+    if is_s3(location):
+        from .s3 import S3Path
+
+        return S3Path.parse(location)
     if scheme := _URL_SCHEME.match(location):
         raise UsageError(
-            f"{scheme[0]}//... is a URL, and only a local path works here. Use a local file, and copy it yourself. "
+            f"{scheme[0]}//... is a URL, and only a local or s3:// path works here. "
+            "Use a local file, and copy it yourself. "
             "For a local folder whose name ends in a colon, give the full path"
         )
     return Path(location)
@@ -47,6 +59,11 @@ def user_path(name: str | os.PathLike[str]) -> Path:
 def check_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work starts, an output that cannot or must not be written."""
     with output_errors(path):
+        if is_s3(path):
+            from .s3_outputs import check_object
+
+            check_object(path, overwrite, inputs)
+            return
         _check_name(path, overwrite, inputs)
         # Only a trial tells: permissions say nothing of a read-only mount, nor of what root may do.
         with tempfile.TemporaryFile(prefix=_SCRATCH, dir=_nearest_folder(_real(path).parent)):
@@ -70,11 +87,16 @@ def staged_file(
 ) -> Iterator[Path]:
     """Yield a scratch path, which becomes `path` if the block ends well. Its folder is free for temporary files."""
     check_output(path, overwrite=overwrite, inputs=inputs)
-    with output_errors(path), _scratch(_real(path).parent) as scratch:
+    with output_errors(path), scratch_for(path) as scratch:
         written = scratch / "output.partial"
         written.touch()
         with _private(written):
             yield written
+        if is_s3(path):
+            from .s3_outputs import upload
+
+            upload(written, path, overwrite, alongside)
+            return
         _check_name(path, overwrite)
         target = _real(path)
         _keep_access(target, written)
@@ -86,6 +108,14 @@ def staged_file(
 @contextmanager
 def provisional_file(path: Path, content: bytes, *, overwrite: bool) -> Iterator[None]:
     """Write a small file now, and put back what was there if the block fails."""
+    if is_s3(path):
+        from .s3_outputs import provisional_object
+
+        with ExitStack() as stack:
+            with output_errors(path):
+                stack.enter_context(provisional_object(path, content, overwrite))
+            yield
+        return
     with ExitStack() as stack:
         with output_errors(path):
             check_output(path, overwrite=overwrite)
@@ -122,6 +152,13 @@ def staged_files(folder: Path, names: Sequence[str], *, overwrite: bool, inputs:
     inputs = list(inputs)
     for name in names:
         check_output(folder / name, overwrite=overwrite, inputs=inputs)
+    if is_s3(folder):
+        from .s3_outputs import replace_objects
+
+        with output_errors(folder), scratch_for(folder) as scratch:
+            yield scratch
+            replace_objects(scratch, folder, names, overwrite)
+        return
     target = _real(folder)
     with output_errors(folder), _scratch(target) as scratch:
         new = scratch / "new"
@@ -142,17 +179,22 @@ def staged_files(folder: Path, names: Sequence[str], *, overwrite: bool, inputs:
             _clear(scratch)
 
 
+def scratch_for(path: Path) -> AbstractContextManager[Path]:
+    """A private folder on the file system of `path`, or under TMPDIR for S3. Those of killed runs are cleared."""
+    return _scratch(Path(tempfile.gettempdir()) if is_s3(path) else _real(path).parent)
+
+
 def _check_name(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     if not (parent := _nearest_folder(path.parent)).is_dir():
         raise OutputError(f"Cannot write {path}: {parent} is a file, not a folder")
     if not path.exists():
         return
-    if any(each.exists() and path.samefile(each) for each in inputs):
-        raise OutputError(f"{path} is an input, and an input is never replaced. Choose another output")
+    if any(not is_s3(each) and each.exists() and path.samefile(each) for each in inputs):
+        raise is_an_input(path)
     if not path.is_file():
         raise OutputError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}. Name a file to write")
     if not overwrite:
-        raise OutputError(f"{path} already exists. Pass {option('overwrite', True)} to replace it")
+        raise already_exists(path)
     if not os.access(path, os.W_OK):
         raise OutputError(f"{path} is read-only. Choose another output, or make it writable")
 

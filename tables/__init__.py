@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from .carried import admit_zones, from_arrow, readable
     from .decimals import Shown
     from .delimited import DelimitedPart
+    from .delta_writer import check_delta_output
     from .folders import is_hidden, warn_of_hidden
     from .formats import TEXT_FORMATS, TableFormat, format_by_content, format_by_name, is_gzip_name
     from .frames import MemoryTable, as_series, holds_columns, open_frame, ordered_levels, plain_numbers
-    from .lakes import check_no_lake
+    from .lakes import check_no_lake, is_delta
     from .names import match_columns, name_key, tidy
     from .opening import open_table
     from .options import TableOptions, TrainedOptions

@@ -10,9 +10,10 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from ..model import DataError, quoted, warn
+from ..model import DataError, is_s3, quoted, warn
 from .formats import TEXT_FORMATS, format_by_name
-from .lakes import check_no_lake
+from .lakes import check_no_lake, is_folder
+from .streams import Stream
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -22,17 +23,15 @@ class FileSet:
         """`path` is a folder, or else a glob."""
         self._is_folder = path.is_dir()
         fixed = len(path.parts) if self._is_folder else [is_glob(part) for part in path.parts].index(True)
-        self._root, self._pattern = Path(*path.parts[:fixed]), path.parts[fixed:] or ("**", "*")
-        pattern = str(Path(*self._pattern))
-        found = glob.iglob(pattern, root_dir=self._root, recursive=True, include_hidden=self._is_folder)  # noqa: PTH207
-        files = [name for name in found if (self._root / name).is_file()]
+        self._root, self._pattern = type(path)(*path.parts[:fixed]), path.parts[fixed:] or ("**", "*")
+        files = self._find()
         hidden = {name for name in files if self._is_hidden(Path(name))}
         names = [name for name in files if self._is_data(Path(name))]
         self.paths = [self._root / name for name in sorted(names, key=_natural_order)]
         # Text files are no part of such a table, even if they lie within its folder.
         stored = {each.parent for each in self.paths if format_by_name(each.name) not in TEXT_FORMATS}
-        around = {above for each in map(Path.resolve, stored) for above in (each, *each.parents)}
-        check_no_lake(str(path), map(str, around | ({path.resolve()} if self._is_folder else set())), _holds)
+        around = {above for each in stored for above in (each.resolve(), *each.resolve().parents)}
+        check_no_lake(str(path), map(str, around | ({path.resolve()} if self._is_folder else set())), self._holds)
         warn_of_hidden(str(path), hidden)
         if not self.paths:
             raise DataError(f"{path} holds no table file" if self._is_folder else f"No file matches {path}")
@@ -45,11 +44,23 @@ class FileSet:
         if others := sorted(set(files) - set(names) - hidden):
             warn(f"{path}: skipped {quoted(others)}, with no table extension")
 
+    def _find(self) -> list[str]:
+        """The name of each file that matches, from the root on."""
+        pattern = str(Path(*self._pattern))
+        found = glob.iglob(pattern, root_dir=self._root, recursive=True, include_hidden=self._is_folder)  # noqa: PTH207
+        return [name for name in found if (self._root / name).is_file()]
+
+    def _holds(self, folder: str, pattern: str) -> bool:
+        return bool(glob.glob(pattern, root_dir=folder))  # noqa: PTH207
+
+    def streams(self) -> list[Stream]:
+        return [Stream(str(each), each) for each in self.paths]
+
     def would_read(self, path: Path) -> bool:
-        path, root = Path(os.path.realpath(path)), self._root.resolve()
+        path, root = real_path(path), self._root.resolve()
         if not path.is_relative_to(root):
             return False
-        return self._is_data(path.relative_to(root)) and _matches(path.relative_to(root).parts, self._pattern)
+        return self._is_data(path.relative_to(root)) and matches(path.relative_to(root).parts, self._pattern)
 
     def _is_data(self, name: Path) -> bool:
         """Spark's part files may end in .json, or have no extension."""
@@ -81,8 +92,16 @@ def warn_of_hidden(table: str, hidden: Iterable[str]) -> None:
         warn(f"{table}: skipped {quoted(tables)}, since names that start with _, . or ~$ mark files that are not data")
 
 
-def _holds(folder: str, pattern: str) -> bool:
-    return bool(glob.glob(pattern, root_dir=folder))  # noqa: PTH207
+def real_path(path: Path) -> Path:
+    """Unlike `resolve`, it does not raise for a loop of links."""
+    return path if is_s3(path) else Path(os.path.realpath(path))
+
+
+def names_many(path: Path) -> bool:
+    """Whether it is a folder or a glob."""
+    if is_folder(path):
+        return True
+    return is_glob(str(path)) and not (path.exists() if is_s3(path) else os.path.exists(path))  # noqa: PTH110
 
 
 def is_glob(text: str) -> bool:
@@ -102,9 +121,9 @@ def _natural_order(name: str) -> list[str | int]:
     return [int(run) if index % 2 else run for index, run in enumerate(re.split("([0-9]+)", name))]
 
 
-def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+def matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
     if not pattern or not parts:
         return not pattern and not parts
     if pattern[0] == "**":
-        return len(pattern) == 1 or _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
-    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+        return len(pattern) == 1 or matches(parts, pattern[1:]) or matches(parts[1:], pattern)
+    return fnmatchcase(parts[0], pattern[0]) and matches(parts[1:], pattern[1:])

@@ -23,8 +23,9 @@ LONGEST_ROW_BYTES = 32 * 2**20
 class Stream:
     """A regular file, or else a copy of a pipe in a temporary file that has no name, and so cannot be left behind."""
 
-    def __init__(self, name: str, source: Path | IO[bytes]) -> None:
-        self.name = name
+    def __init__(self, name: str, source: Path | IO[bytes], owner: object = None) -> None:
+        """`owner` is kept alive, for a file that lasts only as long as that does."""
+        self.name, self._owner = name, owner
         self._lock = threading.Lock()
         with self._errors(), ExitStack() as stack:
             if isinstance(source, Path) and source.is_file():

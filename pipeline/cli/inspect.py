@@ -34,7 +34,7 @@ _STEP_NAME = re.compile(r"\$[0-9]+")
 
 
 def inspect(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A PMML, PFA or ONNX file, or a folder that train wrote.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="A PMML, PFA or ONNX file, or a folder that train wrote.")],
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every center in full precision.")] = False,
 ) -> None:
     """Show what a model file carries, or the whole summary of a training folder.
