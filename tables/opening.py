@@ -9,12 +9,13 @@ from typing import Any
 import polars as pl
 
 from ..engine import check_not_forked
-from ..model import DataError, UsageError, option, user_path
+from ..model import DataError, UsageError, is_s3, option, user_path
 from .delimited import DelimitedPart
-from .folders import FileSet, is_glob
+from .folders import FileSet, names_many
 from .formats import TableFormat, format_by_content, format_by_name
 from .frames import as_table, coded_columns
 from .json_lines import json_lines_parts
+from .lakes import is_delta
 from .numpy_file import numpy_part
 from .options import TableOptions, TrainedOptions
 from .part import TablePart
@@ -45,12 +46,20 @@ def open_table(data: Any, options: TableOptions | None = None, expected: Collect
         parts = _parts([stream], stream.name, options, expected)
         return Table(stream.name, parts, options, (), _is_standard_input, expected=expected)
     path = user_path(name)
-    if name and (os.path.isdir(path) or (is_glob(name) and not os.path.exists(path))):  # noqa: PTH110, PTH112
-        files = FileSet(path)
-        streams = [Stream(str(each), each) for each in files.paths]
+    if name and is_delta(path):
+        from .delta import open_delta
+
+        return open_delta(path, options, expected)
+    if is_s3(path):
+        from .s3_files import ObjectSet as file_set, object_stream as stream_of
+    else:
+        file_set, stream_of = FileSet, Stream
+    if name and names_many(path):
+        files = file_set(path)
+        streams = files.streams()
         parts = _parts(streams, name, options, expected, files.partitions())
         return Table(name, parts, options, files.paths, files.would_read, expected=expected, streams=streams)
-    streams = [Stream(name, path)]
+    streams = [stream_of(name, path)]
     return Table(name, _parts(streams, name, options, expected), options, [path], expected=expected, streams=streams)
 
 

@@ -15,6 +15,7 @@ from ..model import Alongside, OutputError, UsageError, output_errors, staged_fi
 from .batch import Batch
 from .columnar_writer import ColumnarWriter
 from .formats import EXTENSIONS, TEXT_FORMATS, TableFormat, format_by_name, is_gzip_name
+from .lakes import is_delta
 from .table import Table
 from .text_writers import DelimitedWriter, JsonLinesWriter
 
@@ -45,6 +46,14 @@ def open_writer(
     `inputs` are ever replaced. A closed pipe raises BrokenPipeError.
     """
     path, is_stdout = user_path(out), str(out) in ("-", "/dev/stdout")
+    with output_errors(path):
+        to_delta = not is_stdout and is_delta(path)
+    if to_delta:
+        from .delta_writer import delta_writer
+
+        with delta_writer(path, table, overwrite=overwrite, inputs=inputs, alongside=alongside) as writer:
+            yield writer
+        return
     with output_errors("standard output" if is_stdout else path), ExitStack() as stack:
         is_stream = is_stdout or path.is_fifo() or path.is_char_device()
         format, scratch = _format(path, TableFormat.CSV if is_stream else None), None
@@ -78,7 +87,7 @@ def _format(path: Path, default: TableFormat | None) -> TableFormat:
     if format is None or (is_gzip_name(path.name) and format not in TEXT_FORMATS):
         raise UsageError(
             f"The extension of {path} names no table format. Use one of {', '.join(EXTENSIONS)}; "
-            "text formats may add .gz"
+            "text formats may add .gz. A name that ends in .delta is a Delta table"
         )
     return format
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 from ...engine import Engine, check_not_forked, thread_count
-from ...model import FORMATS, UsageError, check_output, option, provisional_file, user_location, user_path, warn
+from ...model import FORMATS, UsageError, check_output, is_s3, option, provisional_file, user_location, user_path, warn
 from ...model.options import AMOUNT, Form, takes
 from ...scorers import Binder, ScoreOptions, ScoringStep, resolve_model
 from ...tables import TableOptions, open_table
@@ -98,6 +98,7 @@ def _summary_path(job: ScoringJob, inputs: list[Path]) -> Path | None:
         return None
     path = user_path(job.summary)
     out = Path(re.sub("^file:/+", "/", user_location(job.out)))  # On Spark it is a folder, and may be a URL.
+    out = user_path(job.out) if is_s3(job.out) and is_s3(path) else out
     if str(job.summary) == "-" or path.resolve().is_relative_to(out.resolve()):
         raise UsageError(f"{option('summary')} needs a file of its own, apart from {option('out')}")
     check_output(path, overwrite=job.overwrite, inputs=inputs)
