@@ -13,7 +13,7 @@ import polars as pl
 from ...engine import thread_count
 from ...model import OutputError, UsageError, check_output, option, output_name, user_path
 from ...model.options import LIST, Form, parse_list, takes, with_commas
-from ...tables import Table, TableOptions, open_table, open_writer
+from ...tables import Table, TableOptions, is_delta, open_table, open_writer
 from ..options import OutputOptions, ProgressOptions, ThreadOptions
 from .comparison import ClusterId, Comparison
 from .pairing import NOT_THERE, Pairing, pair_rows
@@ -123,6 +123,12 @@ def _check_out(out: str | os.PathLike[str], overwrite: bool, old: Table, new: Ta
     path = user_path(out)
     if str(out) in STANDARD_OUTPUT or path.is_fifo() or path.is_char_device():
         return
+    if is_delta(path):
+        from ...tables import check_delta_output
+
+        for table in (old, new):
+            check_delta_output(path, table, (), overwrite)
+        return
     for table in (old, new):
         if table.would_read(path) and not path.exists():
             raise OutputError(f"{path} would become part of the input {table.name}. Write it somewhere else")
@@ -134,7 +140,7 @@ def _write(
     movers: Pairing, old: _Clusters, new: _Clusters, out: str | os.PathLike[str], overwrite: bool, inputs: list[Path]
 ) -> None:
     table, start = open_table(movers.keys), 0
-    with open_writer(Path(out), table, overwrite=overwrite, inputs=inputs) as writer:
+    with open_writer(out, table, overwrite=overwrite, inputs=inputs) as writer:
         for batch in table.batches():
             rows = slice(start, start + len(batch.frame))
             added = old.columns("old", movers.before[rows]) | new.columns("new", movers.after[rows])
