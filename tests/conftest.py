@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from kferry.scorers import resolve_model
+from tests.s3 import aws_settings, s3  # noqa: F401
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
