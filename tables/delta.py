@@ -24,7 +24,7 @@ IN_ORDER = {"datafusion.execution.target_partitions": "1"}
 """With more, rows would come in the order in which threads finish."""
 
 _BATCH_ROWS = 2**18
-_BATCH_BYTES = 2**25
+_BATCH_BYTES = 2**24
 _READ_ROWS = {"datafusion.execution.batch_size": "2048"}
 """Few, since each may hold a long vector."""
 _PATIENCE = {"connect_timeout": "3s", "max_retries": "3", "retry_timeout": "30s"}

@@ -29,6 +29,8 @@ from .folders import real_path
 from .lakes import DELTA_LOG
 from .table import Table
 
+_GROUP_BYTES = 2**24
+"""A row group is held whole, by the writer and by each reader."""
 _SPOOLED_BYTES = 2**21
 """The library keeps many batches in flight, so each is small."""
 
@@ -68,7 +70,7 @@ def delta_writer(
     """As `open_writer`. `overwrite` makes a new version of only these rows, and `append` one that adds them."""
     exists, folder = check_delta_output(path, table, inputs, overwrite or append), DeltaFolder(path)
     import pyarrow as pa
-    from deltalake import write_deltalake
+    from deltalake import WriterProperties, write_deltalake
 
     with folder.errors(OutputError, "write"):
         old = folder.open() if exists else None
@@ -76,7 +78,8 @@ def delta_writer(
         partitions = old.metadata().partition_columns if old else []
     with output_errors(path), scratch_for(path) as scratch:
         with ExitStack() as stack:
-            yield DeltaWriter(path, scratch / "rows", wanted, partitions, stack)
+            yield (writer := DeltaWriter(path, scratch / "rows", wanted, partitions, stack))
+        layout = WriterProperties(max_row_group_size=max(_GROUP_BYTES // writer.row_bytes, 1), compression="SNAPPY")
         is_built_aside = not (exists or is_s3(path))
 
         def write(rows: Any) -> None:
@@ -87,6 +90,7 @@ def delta_writer(
                     mode="append" if append else "overwrite" if overwrite else "error",
                     schema_mode="overwrite" if exists and not append else None,
                     storage_options=folder.settings(),
+                    writer_properties=layout,
                     session_config=IN_ORDER,
                 )
 
@@ -134,6 +138,8 @@ class DeltaWriter:
         """`wanted` is the schema of the table that the rows are added to, if they are."""
         self._path, self._spool, self._wanted, self._stack = path, spool, wanted, stack
         self._partitions = partitions
+        self.row_bytes = 1
+        """The average of the batch with the longest rows."""
         self._stream: Any = None
         self._schema: Any = None
 
@@ -197,7 +203,8 @@ class DeltaWriter:
             self._stream = self._stack.enter_context(pa.ipc.new_stream(str(self._spool), rows.schema, options=packed))
         elif changed := [each.name for each in rows.schema if each != self._schema.field(each.name)]:
             raise OutputError(f"Cannot write {self._path}: column {changed[0]!r} changes its type. Write CSV instead")
-        self._stream.write_table(rows, max(len(rows) * _SPOOLED_BYTES // max(rows.nbytes, 1), 1))
+        self.row_bytes = max(self.row_bytes, rows.nbytes // max(len(rows), 1))
+        self._stream.write_table(rows, max(_SPOOLED_BYTES // self.row_bytes, 1))
 
 
 def _delta_type(kind: Any) -> Any:
