@@ -1,6 +1,7 @@
 import gc
 import gzip
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from kferry.pipeline.cli import main
 from kferry.pipeline.scoring import DriftError
 from kferry.tables import open_table
 from tests.s3 import ACCESS_KEY, SECRET_KEY
+from tests.test_architecture import RUN_COMMAND, loaded_by
 
 RANDOM = np.random.default_rng(0)
 ROWS = pl.DataFrame({"x": RANDOM.normal(size=60), "y": RANDOM.normal(size=60), "kind": ["a"] * 25 + ["b"] * 35})
@@ -313,3 +315,9 @@ def test_a_first_delta_write_that_the_server_cuts_short_is_no_table(s3, run):
         read(out)
     kferry.score(run, ROWS, out=out)
     assert len(read(out)) == 60
+
+
+def test_a_local_job_loads_nothing_of_s3_or_delta(run):
+    run.save("run"), ROWS.write_csv("t.csv")
+    loaded = loaded_by(RUN_COMMAND, "score", "run/model.pfa", "t.csv", "--out", "out.csv")
+    assert [name for name in loaded if re.match(r"botocore|deltalake|kferry\.\w+\.(s3|delta)", name)] == []

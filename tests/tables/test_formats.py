@@ -220,7 +220,9 @@ def test_a_folder_with_a_log_is_not_plain_files(tmp_path, file, log, kind):
     file("{}", f"lake/t/{log}"), file("{}", "lake/plain/metadata/notes.md")
     (tmp_path / "link").symlink_to(tmp_path / "lake/t/data")
     for name in ("lake", "lake/t", "lake/t/data/year=1", "lake/t/**/*.parquet", "lake/*/data/*/*", "link"):
-        with pytest.raises(DataError, match=f"lake/t is an? {kind} table"):
+        is_opened = (kind, name) == ("Delta", "lake/t")  # Through its log, which here is damaged.
+        problem = "Cannot read the Delta table" if is_opened else f"lake/t is an? {kind} table"
+        with pytest.raises(DataError, match=problem):
             read(tmp_path / name)
     assert read(tmp_path / "lake/*/*.parquet").height == 20
 
