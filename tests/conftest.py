@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from kferry.exporters import DIALECTS
 from kferry.scorers import resolve_model
 from tests.databases import open_engine
+from tests.s3 import aws_settings, s3  # noqa: F401
 from tests.servers import mariadb_server, postgres_server, spark_session
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
