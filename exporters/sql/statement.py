@@ -26,6 +26,8 @@ def statement(sql: Dialect, table: str, steps: Sequence[Sequence[Column]], outpu
     names, source = [f"{stem}_{number}" for number in range(1, len(steps) + 1)], f"{table} AS {TABLE}"
     scores = [f"{value.text} AS {name}" for name, value in outputs.items()]
 
+    guard = _name_guard(list(outputs))
+
     def with_clause(keyword: str = "") -> str:
         parts = []
         for place, name in enumerate(names):
@@ -42,17 +44,33 @@ def statement(sql: Dialect, table: str, steps: Sequence[Sequence[Column]], outpu
     match sql.shape:
         case "chain":
             helpers = _wrapped(each.name for step in made for each in step)
-            return f"{with_clause()}\nSELECT{_lines([f'* EXCLUDE ({helpers})', *scores])}\nFROM {names[-1]}"
+            return (
+                f"{with_clause()}\nSELECT{_lines([f'* EXCLUDE ({helpers})', *scores])}\nFROM {names[-1]}\nANTI {guard}"
+            )
         case "lateral":
             inner = f"{with_clause()}\nSELECT{_lines(scores)}\nFROM {names[-1]}"
             return f"SELECT {TABLE}.*, scores.*\nFROM {source}\nCROSS JOIN LATERAL (\n{inner}\n) AS scores"
         case "correlated":
             scores = [f"(SELECT {value.text} FROM {names[-1]}) AS {name}" for name, value in outputs.items()]
-            return f"{with_clause('NOT MATERIALIZED ')}\nSELECT{_lines([f'{TABLE}.*', *scores])}\nFROM {source}"
+            columns = _lines([f"{TABLE}.*", *scores])
+            return f"{with_clause('NOT MATERIALIZED ')}\nSELECT{columns}\nFROM {source}\nLEFT {guard}"
         case "joined":
             joins = (_join(sql, name, columns) for name, columns in zip(names, made, strict=True))
             return "\n".join([f"SELECT{_lines([f'{TABLE}.*', *scores])}", f"FROM {source}", *joins])
     assert_never(sql.shape)
+
+
+def _name_guard(names: Sequence[str]) -> str:
+    """A join to no rows, which is ambiguous if the table has one of `names`.
+
+    DuckDB and SQLite would keep the table's column under that name, and rename the score without a word.
+    """
+    nothing = f"SELECT {', '.join(f'0 AS {name}' for name in names)} WHERE 1 = 0"
+    return (
+        f"JOIN ({nothing}) AS convert_again_with_a_prefix\n"
+        "  -- This fails if the table already has a column of such a name. Convert the model again, with a prefix.\n"
+        f"  ON {' + '.join(names)} = 0"
+    )
 
 
 def _join(sql: Dialect, name: str, columns: Sequence[Column]) -> str:

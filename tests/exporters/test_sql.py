@@ -263,6 +263,14 @@ def test_a_view_has_the_tables_columns_whatever_they_are_called(database):
     assert rows == [(*own.values(), 1, 0.5, "y")]
 
 
+@pytest.mark.parametrize("taken", ["cluster", "distance", "cluster_name"])
+def test_a_view_of_a_table_that_has_a_scores_name_fails(database, taken):
+    database.load(pl.DataFrame({"a": [2.0], "b": 0.5, taken: 99.0}))
+    with pytest.raises(Exception, match=r"(?i)ambiguous|more than once|duplicate column|already exists"):
+        database.view("scored", database.query(replace(MEASURES["euclidean"], names=["x", "y", "z"])))
+        database.rows(f"SELECT {taken} FROM scored")
+
+
 @only("duckdb")
 def test_a_column_with_the_name_of_a_helper_changes_no_score(database):
     query = database.query(MEASURES["euclidean"])
