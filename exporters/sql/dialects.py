@@ -13,7 +13,9 @@ Shape = Literal["chain", "lateral", "correlated", "joined"]
 
 _LARGEST = repr(sys.float_info.max)
 _ABOVE_ZERO = "2.5e-324"  # As a double it is the least above 0, and a smaller decimal rounds to 0.
-_NUMBER_PATTERN = "^[-+]?[0-9]+([.][0-9]*)?([eE][-+]?[0-9][0-9]?)?$"
+_NUMBER_PATTERN = "^[-+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([eE][-+]?[0-9][0-9]?)?$"
+# Numbers, times and bytes have the binary character set. Beside a 0, a time becomes text. Bytes coerce as text does.
+_IS_MARIADB_NUMBER = "CHARSET(COALESCE({0}, 0)) = 'binary' AND COERCIBILITY(COALESCE({0}, 0)) > 4"
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ class Dialect:
     exact: str
     """Text in a form that no collation acts on."""
     exact_literal: str = "{0}"
-    without_zeros: str = "TRIM(TRAILING '0' FROM {0})"
+    as_code: str
+    """The double that a column of numbers prints, and NULL for a column of text."""
+    holds_nan: bool = True
     least: str = "LEAST"
     greatest: str = "GREATEST"
     arrays: Arrays | None = None
@@ -105,6 +109,7 @@ DIALECTS: Mapping[str, Dialect] = {
         as_text="CAST({0} AS VARCHAR)",
         exact="encode({0})",
         exact_literal="encode({0})",
+        as_code="CASE WHEN typeof({0}) NOT SIMILAR TO '(VARCHAR|ENUM).*' THEN TRY_CAST({0}::VARCHAR AS DOUBLE) END",
         arrays=Arrays(
             whole="{0}",
             has_length="len({0}) = {1}",
@@ -136,6 +141,10 @@ DIALECTS: Mapping[str, Dialect] = {
         f"WHEN {{0}} BETWEEN -{_LARGEST} AND {_LARGEST} THEN {{0}}::float8",
         as_text='CAST({0} AS text) COLLATE "C"',
         exact="{0}",
+        # COALESCE sees through a domain, and the length keeps out a numeric that would abort the cast.
+        as_code="CASE WHEN pg_typeof(COALESCE({0}, NULL)) "
+        "= ANY ('{{int2,int4,int8,float4,float8,numeric}}'::regtype[]) "
+        "AND length({0}::text) < 300 THEN {0}::text::float8 END",
         arrays=Arrays(
             whole="{0}[:]",  # A slice counts from 1, wherever the array starts.
             has_length="array_dims({0}) = '[1:{1}]'",
@@ -168,7 +177,8 @@ DIALECTS: Mapping[str, Dialect] = {
         read_number="WHEN CAST({0} AS NUMERIC) = {0} AND abs(CAST({0} AS REAL)) < 9e999 THEN CAST({0} AS REAL)",
         as_text="CAST({0} AS TEXT)",
         exact="{0} COLLATE BINARY",
-        without_zeros="rtrim({0}, '0')",
+        as_code="CASE WHEN typeof({0}) IN ('integer', 'real') THEN CAST({0} AS REAL) END",
+        holds_nan=False,
         least="min",
         greatest="max",
         note="It needs SQLite 3.35 or newer, built with the math functions, as it is by default.",
@@ -189,6 +199,7 @@ DIALECTS: Mapping[str, Dialect] = {
         as_text="CAST({0} AS STRING)",
         exact="CAST({0} AS BINARY)",
         exact_literal="CAST({0} AS BINARY)",
+        as_code="CASE WHEN typeof({0}) NOT RLIKE '^(string|char|varchar)' THEN try_cast(string({0}) AS DOUBLE) END",
         arrays=Arrays(
             whole="{0}",
             has_length="size({0}) = {1}",
@@ -214,10 +225,14 @@ DIALECTS: Mapping[str, Dialect] = {
         impossible_name=r"[\x00\U00010000-\U0010ffff]| $|.{65}",
         is_finite="{0} IS NOT NULL",
         is_gap="{0} IS NULL",
-        # Any text casts to some number. A column of numbers has the binary character set.
-        read_number=f"WHEN CHARSET({{0}}) = 'binary' OR {{0}} REGEXP '{_NUMBER_PATTERN}' THEN CAST({{0}} AS DOUBLE)",
+        # Any text casts to some number.
+        read_number=f"WHEN {_IS_MARIADB_NUMBER} OR {{0}} REGEXP '{_NUMBER_PATTERN}' THEN CAST({{0}} AS DOUBLE)",
         as_text="CONVERT({0} USING utf8mb4)",
         exact="CAST({0} AS BINARY)",
+        # A BIT column coerces as text does, and prints as bytes.
+        as_code=f"CASE WHEN {_IS_MARIADB_NUMBER} "
+        "THEN CAST(IF(COERCIBILITY({0}) > 4, CONCAT({0}), CONCAT({0} + 0)) AS DOUBLE) END",
+        holds_nan=False,
         overflow_aborts=True,
         note="It needs MariaDB 10.11 or newer.",
         limits=Limits(operations=50_000, center_values=12_000, columns=1_100, steps=60),

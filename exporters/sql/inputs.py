@@ -3,15 +3,14 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
 
-from ...model import UNSEEN, Model, TextInput, UnsupportedModelError, expressions as ex
+from ...model import UNSEEN, Model, TextInput, expressions as ex
 from .values import ANY, FINITE, Columns, Range, Value, built
 
 TABLE = "t"
 _GAP = -2
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
-_TRUTHS = {"false": "0", "true": "1"}
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]+)?")
+_TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 class Inputs:
@@ -52,19 +51,24 @@ class Inputs:
     def _code(self, column: TextInput) -> Value:
         """The position of a text in the vocabulary."""
         sql, raw = self.sql, self._column(column.name)
-        text, numbers = sql.as_text.format(raw), _numbers_meant(column)
-        codes = dict(column.codes)
-        for spelling, code in [*dict.fromkeys(["", *self._gap_words()], _GAP).items(), *numbers.items()]:
-            codes.setdefault(spelling, code)
+        codes = column.codes | {word: _GAP for word in ["", *self._gap_words()] if word not in column.codes}
+        is_boolean = all(_number_meant(text, True) in (0, 1) for text in column.categories)
+        texts = [*column.categories, *(text for text, code in codes.items() if code == _GAP)]
+        meant = {text: _number_meant(text, is_boolean) for text in texts if text in codes}
+        counts = Counter(meant.values())
+        numbers = {number: codes[text] for text, number in meant.items() if number is not None and counts[number] == 1}
+        if is_boolean:
+            codes |= {
+                word: numbers[number] for word, number in _TRUTHS.items() if number in numbers and word not in codes
+            }
 
-        def case(value: str, arms: Iterable[tuple[str, int]], otherwise: object) -> str:
-            whens = (f"WHEN {sql.exact_literal.format(sql.text(each))} THEN {code}" for each, code in arms)
-            return f"CASE {sql.exact.format(value)} {' '.join(whens)} ELSE {otherwise} END"
-
-        # A real or decimal column writes 2 as 2.0 or 2.00.
-        pointed = [(each + "." * ("." not in each), code) for each, code in numbers.items() if each not in _TRUTHS]
-        otherwise = case(sql.without_zeros.format(text), pointed, UNSEEN) if pointed else UNSEEN
-        return built(f"CASE WHEN {raw} IS NULL THEN {_GAP} ELSE {case(text, codes.items(), otherwise)} END")
+        # Each engine prints a number in its own way, such as 2.00 or 1.2345678E7, so those are matched by value.
+        by_value = [f"WHEN {self.columns.number(number)} THEN {code}" for number, code in numbers.items()]
+        by_value += [f"WHEN CAST('NaN' AS {sql.double}) THEN {_GAP}"] * (sql.holds_nan and bool(numbers))
+        otherwise = f"CASE {sql.as_code.format(raw)} {' '.join(by_value)} ELSE {UNSEEN} END" if numbers else UNSEEN
+        by_text = (f"WHEN {sql.exact_literal.format(sql.text(text))} THEN {code}" for text, code in codes.items())
+        found = f"CASE {sql.exact.format(sql.as_text.format(raw))} {' '.join(by_text)} ELSE {otherwise} END"
+        return built(f"CASE WHEN {raw} IS NULL THEN {_GAP} ELSE {found} END")
 
     def _gap_words(self) -> list[str]:
         words = self.model.training.settings.get("missing") if self.model.training else None
@@ -74,15 +78,8 @@ class Inputs:
         return Value(self.sql.column(TABLE, name) if self.sql.column else f"{TABLE}.{self.sql.name(name)}")
 
 
-def _numbers_meant(column: TextInput) -> dict[str, int]:
-    """The codes of the categories that a column of numbers or booleans may hold, by what such a column writes."""
-    is_boolean = {text.lower() for text in column.categories} <= {*_TRUTHS, "0", "1", "0.0", "1.0"}
-    meant = []
-    for text in column.categories:
-        number = _TRUTHS.get(text.lower(), text) if is_boolean else text
-        if _PLAIN_NUMBER.fullmatch(number):
-            number = number.rstrip("0").rstrip(".") if "." in number else number
-            meant.append((number, column.codes[text]))
-            meant += [(word, column.codes[text]) for word in _TRUTHS if is_boolean and _TRUTHS[word] == number]
-    counts = Counter(number for number, _ in meant)
-    return {number: code for number, code in meant if counts[number] == 1}
+def _number_meant(text: str, is_boolean: bool) -> float | None:
+    """What a column of numbers or booleans would hold for `text`. From 2 ** 53 on, whole numbers share a double."""
+    if is_boolean and text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
+    return float(text) if _NUMBER.fullmatch(text) and abs(float(text)) < 2**53 else None

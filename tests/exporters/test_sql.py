@@ -198,8 +198,8 @@ def test_a_numeric_beyond_the_doubles_does_not_abort(database):
 @only("duckdb", "sqlite", "spark", "mariadb")
 def test_text_in_a_number_column_is_a_bad_row_unless_it_is_a_number(database):
     kind = {"sqlite": "REAL", "spark": "STRING"}.get(database.dialect, "TEXT")
-    create(database, {"n": "INT", "a": kind}, "1, 'abc'", "2, '12abc'", "3, '2.5'", "4, NULL", "5, '1e999'")
-    assert distances(database, revealed(A.value)) == [None, None, 2.5, 7.0, None]
+    create(database, {"n": "INT", "a": kind}, "1, 'abc'", "2, '12abc'", "3, '2.5'", "4, NULL", "5, '1e999'", "6, '.5'")
+    assert distances(database, revealed(A.value)) == [None, None, 2.5, 7.0, None, 0.5]
 
 
 def test_categories_match_exactly_under_a_collation_that_ignores_case(database):
@@ -223,6 +223,32 @@ def test_categories_may_be_in_boolean_and_number_columns(database):
     ranks = [each.lookup({text: n for n, text in enumerate(each.categories, 1)}, 8, 9) for each in inputs]
     model = model_of(total(rank * 10.0**n for n, rank in enumerate(ranks[::-1])), inputs=inputs)
     assert distances(database, model) == [2444, 1231, 9882]
+
+
+def test_a_code_in_a_number_column_is_matched_by_value_and_in_a_text_column_by_letter(database):
+    code = TextInput("code", ("12345678", "1000000000000000", "2.5e-05", "00501", "1.1"))
+    model = model_of(code.lookup({text: n for n, text in enumerate(code.categories, 1)}, 8, 9), inputs=[code])
+    database.load(
+        pl.DataFrame({"n": range(7), "code": [12345678, 1e15, 2.5e-5, 501, 1.1, 7, math.nan]}, strict=False), "things"
+    )
+    assert distances(database, model) == [1, 2, 3, 4, 5, 8, 9]
+    database.load(pl.DataFrame({"n": range(4), "code": ["1.1", "1.10", "501", "NaN"]}), "things")
+    assert distances(database, model) == [5, 8, 8, 8]
+
+
+@only("duckdb", "sqlite", "mariadb")
+@pytest.mark.parametrize(("kind", "value"), [("TIME", "'12:00:00'"), ("DATE", "'2020-01-05'"), ("BLOB", "'abc'")])
+def test_a_time_or_bytes_in_a_number_column_is_a_bad_row(database, kind, value):
+    create(database, {"n": "INT", "a": kind}, f"1, {value}")
+    assert distances(database, revealed(A.value)) == [None]
+
+
+@only("mariadb")
+def test_a_bit_is_a_number_or_a_boolean(database):
+    create(database, {"n": "INT", "a": "BIT(1)"}, "1, 1", "2, 0")
+    assert distances(database, revealed(A.value)) == [1, 0]
+    truth = TextInput("a", ("false", "true"))
+    assert distances(database, model_of(truth.lookup({"false": 1, "true": 2}, 8, 9), inputs=[truth])) == [2, 1]
 
 
 @only("sqlite")
