@@ -36,6 +36,8 @@ class Arrays:
     position_of: str
     most_written_out: int
     """Clusters times features."""
+    sums_in_order: bool = False
+    """Whether the engine runs the query of `vectors.py`."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,7 @@ DIALECTS: Mapping[str, Dialect] = {
             smallest="(SELECT min(total) FROM unnest({0}) AS total)",
             position_of="array_position({0}, {1})",
             most_written_out=300,
+            sums_in_order=True,
         ),
         overflow_aborts=True,
         underflow_aborts=True,

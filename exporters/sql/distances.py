@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple, TypeVar
 
+from ...engine import Floats
 from ...model import Feature, Model, UnsupportedModelError
 from .arithmetic import Arithmetic, last_where
 from .dialects import Arrays
@@ -46,9 +47,7 @@ class Distances:
             self._checks += [built(f"({value} IS NOT NULL OR {gap.text})", value, gap) for value, gap in pairs]
 
     def nearest(self) -> Nearest:
-        math, arrays = self.math, self.sql.arrays
-        in_arrays = arrays and self.model.centers.size > arrays.most_written_out and self.model.k > 2
-        smallest, position = self._from_arrays(arrays) if arrays and in_arrays else self._from_columns()
+        math, (smallest, position) = self.math, self._smallest()
         checks = [built(self.sql.is_finite.format(smallest), smallest)]
         for group in _groups(self._checks):
             flag = built(f"CASE WHEN {' AND '.join(map(str, group))} THEN 1 END", *group)
@@ -63,6 +62,12 @@ class Distances:
         elif self.model.measure == "minkowski":
             root = math.raised(smallest, 1 / self.model.power)
         return Nearest(position, built(f"CASE WHEN {position} IS NOT NULL THEN {root} END", position, root))
+
+    def _smallest(self) -> tuple[Value, Value]:
+        """The least total, and its position."""
+        arrays = self.sql.arrays
+        in_arrays = arrays and self.model.centers.size > arrays.most_written_out and self.model.k > 2
+        return self._from_arrays(arrays) if arrays and in_arrays else self._from_columns()
 
     def _from_columns(self) -> tuple[Value, Value]:
         """A column for each center's total."""
@@ -89,15 +94,21 @@ class Distances:
             before = totals and replace(totals, text=arrays.element.format(totals, arrays.position))
             total = self._total(before, places, center)
             total = self._scaled(total) if places is groups[-1] else total
-            centers = [arrays.of_numbers.format(", ".join(map(arrays.number, each))) for each in block.tolist()]
-            text = arrays.for_each_center.format(
-                total=total.text,
-                centers=",".join(f"\n      {each}" for each in centers),
-                rows=",".join(f"\n      ({n}, {each})" for n, each in enumerate(centers, 1)),
-            )
-            totals = math.named(built(text, total, range=total.range), "totals" * (places is groups[-1]))
+            totals = math.named(self._for_each_center(arrays, total, block), "totals" * (places is groups[-1]))
         assert totals
-        smallest = math.named(built(arrays.smallest.format(totals), totals), "smallest")
+        return self._least_of(arrays, totals)
+
+    def _for_each_center(self, arrays: Arrays, total: Value, block: Floats) -> Value:
+        centers = [arrays.of_numbers.format(", ".join(map(arrays.number, each))) for each in block.tolist()]
+        text = arrays.for_each_center.format(
+            total=total.text,
+            centers=",".join(f"\n      {each}" for each in centers),
+            rows=",".join(f"\n      ({n}, {each})" for n, each in enumerate(centers, 1)),
+        )
+        return built(text, total, range=total.range)
+
+    def _least_of(self, arrays: Arrays, totals: Value) -> tuple[Value, Value]:
+        smallest = self.math.named(built(arrays.smallest.format(totals), totals), "smallest")
         return smallest, built(f"CAST({arrays.position_of.format(totals, smallest)} AS INT) - 1", totals, smallest)
 
     def _total(self, before: Value | None, places: Sequence[int], center: Sequence[Value]) -> Value:
@@ -149,9 +160,12 @@ class Distances:
 
     def _in_reach(self, place: int, value: Value) -> Value:
         """Where an overflow aborts, NULL for a value whose term could pass its share of the largest double."""
-        feature, centers = self.model.features[place], float(abs(self.model.centers[:, place]).max())
-        if not self.sql.overflow_aborts or feature.compare in ("delta", "equal"):
+        if not self.sql.overflow_aborts or self.model.features[place].compare in ("delta", "equal"):
             return value
+        return self.math.limited(value, self._reach(place))
+
+    def _reach(self, place: int) -> float:
+        feature, centers = self.model.features[place], float(abs(self.model.centers[:, place]).max())
         power = {"euclidean": 2.0, "minkowski": self.model.power}.get(self.model.measure, 1.0)
         share = self._ceiling / max(feature.weight, 1.0)
         widest = LARGEST if feature.compare == "gaussian" else share ** (1 / max(power, 1.0))
@@ -160,7 +174,7 @@ class Distances:
                 f"the centers of {feature.name!r} are so large that a distance could overflow, "
                 f"which aborts a query in {self.sql.title}"
             )
-        return self.math.limited(value, last_where(lambda size: size + centers <= widest))
+        return last_where(lambda size: size + centers <= widest)
 
     def _scale_for_gaps(self) -> Value | None:
         """All the features' weights over those of the features that are present. NULL if there are none."""

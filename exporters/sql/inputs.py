@@ -19,12 +19,14 @@ class Inputs:
         self._texts = {each.name: each for each in model.inputs if isinstance(each, TextInput)}
         self._codes: dict[str, Value] = {}
         self._elements: dict[str, Value] = {}
+        self.arrays: dict[str, Value] = {}
         self.checks: list[Value] = []
         """What must hold of a row: that each vector has its length."""
         for vector, span in model.vectors.items():
-            if (arrays := self.sql.arrays) is None:
-                raise UnsupportedModelError(f"{vector!r} is a vector column, and {self.sql.title} has no arrays")
+            arrays = self.sql.arrays
+            assert arrays  # `check_inputs` has refused the others.
             names, array = model.input_names[span], columns.named(built(arrays.whole.format(self._column(vector))))
+            self.arrays[vector] = array
             self.checks.append(built(f"({array} IS NULL OR {arrays.has_length.format(array, len(names))})", array))
             for position, name in enumerate(names, 1):
                 self._elements[name] = built(arrays.element.format(array, position), array)

@@ -30,6 +30,8 @@ def spelled(sql: Dialect, name: str, remedy: str) -> str:
 
 
 def check_inputs(sql: Dialect, model: Model) -> None:
+    if model.vectors and not sql.arrays:
+        raise UnsupportedModelError(f"{next(iter(model.vectors))!r} is a vector column, and {sql.title} has no arrays")
     remedy = f"Rename the column, and give the inputs their new names with {option('columns')}"
     seen: dict[bytes, str] = {}
     for name in model.column_names:

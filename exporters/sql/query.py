@@ -15,6 +15,7 @@ from .names import check_inputs, score_names, spelled, table_name
 from .spelling import in_comment
 from .statement import statement
 from .values import Column, Value, built
+from .vectors import Layout, VectorDistances, layout_of
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`""")
 _OPERATION = re.compile(r" [-+*/<>=]+ |\bWHEN\b|\bAND\b|\bOR\b|[a-z]\(|[a-z0-9]\[\w")
@@ -28,18 +29,29 @@ def to_sql(model: Model, dialect: str, table: str, prefix: str = "") -> bytes:
     _check_size(sql, model.centers.size, sql.limits.center_values, "numbers in its centers")
     _check_size(sql, len(model.steps) // 4, sql.limits.operations, "operations")  # A huge graph is refused at once.
 
-    math = Arithmetic(sql)
-    inputs = Inputs(model, math)
-    position, distance = Distances(model, math, Features(model, math, inputs), inputs.checks).nearest()
-    outputs = [_labeled(sql, position, model.ids), distance]
-    outputs += [_labeled(sql, position, model.names)] if model.names is not None else []
-
-    steps = math.steps(position.reads | distance.reads)
+    steps, outputs = _planned(model, sql)
+    is_too_large = operations(steps, outputs) > sql.limits.operations
+    if is_too_large and sql.arrays and sql.arrays.sums_in_order and (layout := layout_of(model)):
+        steps, outputs = _planned(model, sql, layout)  # A far smaller query, and a slower one.
     _check_size(sql, operations(steps, outputs), sql.limits.operations, "operations")
     _check_size(sql, max(map(len, steps)), sql.limits.columns, "columns in one step")
     _check_size(sql, len(steps), sql.limits.steps, "steps")
     comment = "".join(f"-- {line}".rstrip() + "\n" for line in _comment(model, sql))
     return f"{comment}{statement(sql, source, steps, dict(zip(names, outputs, strict=True)))}\n".encode()
+
+
+def _planned(model: Model, sql: Dialect, layout: Layout | None = None) -> tuple[list[list[Column]], list[Value]]:
+    """The steps, and the outputs."""
+    math = Arithmetic(sql)
+    inputs = Inputs(model, math)
+    features = Features(model, math, inputs)
+    if layout:
+        position, distance = VectorDistances(model, math, features, inputs, layout).nearest()
+    else:
+        position, distance = Distances(model, math, features, inputs.checks).nearest()
+    outputs = [_labeled(sql, position, model.ids), distance]
+    outputs += [_labeled(sql, position, model.names)] if model.names is not None else []
+    return math.steps(position.reads | distance.reads), outputs
 
 
 def operations(steps: Sequence[Sequence[Column]], outputs: Sequence[Value]) -> int:

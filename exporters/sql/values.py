@@ -75,8 +75,8 @@ class Column:
 class Columns:
     """The helper columns of a query. Each is in the first step that comes after all that it reads."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self.dialect = dialect
+    def __init__(self, dialect: Dialect, stem: str = "v") -> None:
+        self.dialect, self._stem = dialect, stem
         self._by_name: dict[str, Column] = {}
         self._by_text: dict[str, Column] = {}
 
@@ -96,7 +96,7 @@ class Columns:
         """`value` as a column."""
         if (column := self._by_text.get(value.text)) is None:
             # Only in a chain do the helpers stand beside the table's own columns.
-            name = PREFIX * (self.dialect.shape == "chain") + (name or f"v{len(self._by_name) + 1}")
+            name = PREFIX * (self.dialect.shape == "chain") + (name or f"{self._stem}{len(self._by_name) + 1}")
             step = 1 + max((self._by_name[each].step for each in value.reads), default=0)
             column = self._by_name[name] = self._by_text[value.text] = Column(name, step, value, is_whole)
         owner = f"step_{column.step}." * (self.dialect.shape == "joined")

@@ -24,6 +24,7 @@ from kferry.model import (
 from kferry.model.formulas import portable_log1p, total, unit_length
 from kferry.pipeline import train
 from kferry.pipeline.cli import main
+from kferry.pipeline.verifying.rows import generate_rows
 from kferry.scorers import Scorer, load
 from tests.conftest import PENGUINS
 from tests.runtimes import score_by_definition
@@ -339,6 +340,44 @@ def test_an_array_may_start_anywhere_and_must_have_one_dimension(database):
     assert distances(database, model_of(*(each.value for each in inputs), inputs=inputs)) == [5.0, None, None]
 
 
+@only("postgres")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"columns": ["emb"]},
+        {"columns": ["emb"], "distance": "cosine", "missing": ["-999"]},
+        {"columns": ["emb"], "distance": "manhattan", "scale": "minmax"},
+        {"columns": ["age", "emb", "kind"], "distance": "cosine", "scale": "zscore", "column_weight": {"emb": 3}},
+        {"columns": ["kind", "emb", "age"]},
+    ],
+)
+def test_a_long_vector_takes_a_small_query(database, options):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(40, 301)) * random.choice([1e-3, 1.0, 1e3], 301)
+    vectors[:, 5], vectors[:, 6] = 0.0, abs(vectors[:, 6]) * (np.arange(40) > 0)  # These need less scaling.
+    table = pl.DataFrame({"age": random.normal(size=40), "emb": vectors, "kind": ["a", "b"] * 20})
+    model = train(table, 4, **options).model
+    assert "ORDER BY place" in database.query(model)
+
+    rows = pl.concat(generate_rows(model, 60).values())
+    elements = model.input_names[model.vectors["emb"]]
+    # Near overflow, a term gets only its share.
+    values = [each for each in [*EXTREMES, -999.0] if not 1e140 < abs(each or 0) < math.inf or abs(each) == 1e200]
+    values = [each for each in values if abs(each or 0) != 1e200 or model.measure == "euclidean"]
+    odd = [
+        rows.head(1).with_columns(pl.lit(value, pl.Float64).alias(name) for name in names)
+        for value in values
+        for names in (elements[5:6], elements[-1:], elements)
+    ]
+    assert_scores(database, model, pl.concat([rows, *odd]))
+
+    shapes = [None, [None] * 301, [1.0] * 300, [1.0] * 302, [], [sys.float_info.max] * 301]
+    database.load(pl.DataFrame({"n": range(6), "age": 1.0, "kind": "a", "emb": shapes}), "things")
+    absent, empty, *bad = distances(database, model)
+    assert absent == empty > 0
+    assert bad == [None] * 4
+
+
 def test_a_sum_of_many_terms_keeps_its_order(database):
     columns = [number(f"c{place}") for place in range(105)]
     features = [scaled(each) for each in columns]
@@ -382,6 +421,7 @@ def _refusals():
 
     vector = vector_inputs("emb", 2)
     yield "sqlite", build(vector), "'emb' is a vector column, and SQLite has no arrays"
+    yield "mariadb", build(vector, k=6001), "'emb' is a vector column, and MariaDB has no arrays"
     yield "mariadb", named("{{ x }}"), "MariaDB cannot escape the {{ in the name '{{ x }}'"
     yield "mariadb", named("🐧"), "nothing in MariaDB can have the name '🐧'"
     yield "duckdb", named("age", "Age"), "DuckDB takes 'age' and 'Age' for the same column"
