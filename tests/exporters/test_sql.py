@@ -24,6 +24,7 @@ from kferry.model import (
 from kferry.model.formulas import portable_log1p, total, unit_length
 from kferry.pipeline import train
 from kferry.pipeline.cli import main
+from kferry.pipeline.verifying.rows import generate_rows
 from kferry.scorers import Scorer, load
 from tests.conftest import PENGUINS
 from tests.runtimes import score_by_definition
@@ -198,8 +199,8 @@ def test_a_numeric_beyond_the_doubles_does_not_abort(database):
 @only("duckdb", "sqlite", "spark", "mariadb")
 def test_text_in_a_number_column_is_a_bad_row_unless_it_is_a_number(database):
     kind = {"sqlite": "REAL", "spark": "STRING"}.get(database.dialect, "TEXT")
-    create(database, {"n": "INT", "a": kind}, "1, 'abc'", "2, '12abc'", "3, '2.5'", "4, NULL", "5, '1e999'")
-    assert distances(database, revealed(A.value)) == [None, None, 2.5, 7.0, None]
+    create(database, {"n": "INT", "a": kind}, "1, 'abc'", "2, '12abc'", "3, '2.5'", "4, NULL", "5, '1e999'", "6, '.5'")
+    assert distances(database, revealed(A.value)) == [None, None, 2.5, 7.0, None, 0.5]
 
 
 def test_categories_match_exactly_under_a_collation_that_ignores_case(database):
@@ -223,6 +224,32 @@ def test_categories_may_be_in_boolean_and_number_columns(database):
     ranks = [each.lookup({text: n for n, text in enumerate(each.categories, 1)}, 8, 9) for each in inputs]
     model = model_of(total(rank * 10.0**n for n, rank in enumerate(ranks[::-1])), inputs=inputs)
     assert distances(database, model) == [2444, 1231, 9882]
+
+
+def test_a_code_in_a_number_column_is_matched_by_value_and_in_a_text_column_by_letter(database):
+    code = TextInput("code", ("12345678", "1000000000000000", "2.5e-05", "00501", "1.1"))
+    model = model_of(code.lookup({text: n for n, text in enumerate(code.categories, 1)}, 8, 9), inputs=[code])
+    database.load(
+        pl.DataFrame({"n": range(7), "code": [12345678, 1e15, 2.5e-5, 501, 1.1, 7, math.nan]}, strict=False), "things"
+    )
+    assert distances(database, model) == [1, 2, 3, 4, 5, 8, 9]
+    database.load(pl.DataFrame({"n": range(4), "code": ["1.1", "1.10", "501", "NaN"]}), "things")
+    assert distances(database, model) == [5, 8, 8, 8]
+
+
+@only("duckdb", "sqlite", "mariadb")
+@pytest.mark.parametrize(("kind", "value"), [("TIME", "'12:00:00'"), ("DATE", "'2020-01-05'"), ("BLOB", "'abc'")])
+def test_a_time_or_bytes_in_a_number_column_is_a_bad_row(database, kind, value):
+    create(database, {"n": "INT", "a": kind}, f"1, {value}")
+    assert distances(database, revealed(A.value)) == [None]
+
+
+@only("mariadb")
+def test_a_bit_is_a_number_or_a_boolean(database):
+    create(database, {"n": "INT", "a": "BIT(1)"}, "1, 1", "2, 0")
+    assert distances(database, revealed(A.value)) == [1, 0]
+    truth = TextInput("a", ("false", "true"))
+    assert distances(database, model_of(truth.lookup({"false": 1, "true": 2}, 8, 9), inputs=[truth])) == [2, 1]
 
 
 @only("sqlite")
@@ -261,6 +288,14 @@ def test_a_view_has_the_tables_columns_whatever_they_are_called(database):
     names, rows = database.run("SELECT * FROM scored WHERE new_cluster = 1 AND new_distance < 1")
     assert names == [*own, "new_cluster", "new_distance", "new_cluster_name"]
     assert rows == [(*own.values(), 1, 0.5, "y")]
+
+
+@pytest.mark.parametrize("taken", ["cluster", "distance", "cluster_name"])
+def test_a_view_of_a_table_that_has_a_scores_name_fails(database, taken):
+    database.load(pl.DataFrame({"a": [2.0], "b": 0.5, taken: 99.0}))
+    with pytest.raises(Exception, match=r"(?i)ambiguous|more than once|duplicate column|already exists"):
+        database.view("scored", database.query(replace(MEASURES["euclidean"], names=["x", "y", "z"])))
+        database.rows(f"SELECT {taken} FROM scored")
 
 
 @only("duckdb")
@@ -303,6 +338,44 @@ def test_an_array_may_start_anywhere_and_must_have_one_dimension(database):
     create(database, {"n": "int", "emb": "int[]"}, "1, '[0:1]={3,4}'", "2, '{{3,4}}'", "3, '{{3},{4}}'")
     inputs = vector_inputs("emb", 2)
     assert distances(database, model_of(*(each.value for each in inputs), inputs=inputs)) == [5.0, None, None]
+
+
+@only("postgres")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"columns": ["emb"]},
+        {"columns": ["emb"], "distance": "cosine", "missing": ["-999"]},
+        {"columns": ["emb"], "distance": "manhattan", "scale": "minmax"},
+        {"columns": ["age", "emb", "kind"], "distance": "cosine", "scale": "zscore", "column_weight": {"emb": 3}},
+        {"columns": ["kind", "emb", "age"]},
+    ],
+)
+def test_a_long_vector_takes_a_small_query(database, options):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(40, 301)) * random.choice([1e-3, 1.0, 1e3], 301)
+    vectors[:, 5], vectors[:, 6] = 0.0, abs(vectors[:, 6]) * (np.arange(40) > 0)  # These need less scaling.
+    table = pl.DataFrame({"age": random.normal(size=40), "emb": vectors, "kind": ["a", "b"] * 20})
+    model = train(table, 4, **options).model
+    assert "ORDER BY place" in database.query(model)
+
+    rows = pl.concat(generate_rows(model, 60).values())
+    elements = model.input_names[model.vectors["emb"]]
+    # Near overflow, a term gets only its share.
+    values = [each for each in [*EXTREMES, -999.0] if not 1e140 < abs(each or 0) < math.inf or abs(each) == 1e200]
+    values = [each for each in values if abs(each or 0) != 1e200 or model.measure == "euclidean"]
+    odd = [
+        rows.head(1).with_columns(pl.lit(value, pl.Float64).alias(name) for name in names)
+        for value in values
+        for names in (elements[5:6], elements[-1:], elements)
+    ]
+    assert_scores(database, model, pl.concat([rows, *odd]))
+
+    shapes = [None, [None] * 301, [1.0] * 300, [1.0] * 302, [], [sys.float_info.max] * 301]
+    database.load(pl.DataFrame({"n": range(6), "age": 1.0, "kind": "a", "emb": shapes}), "things")
+    absent, empty, *bad = distances(database, model)
+    assert absent == empty > 0
+    assert bad == [None] * 4
 
 
 def test_a_sum_of_many_terms_keeps_its_order(database):
@@ -348,6 +421,7 @@ def _refusals():
 
     vector = vector_inputs("emb", 2)
     yield "sqlite", build(vector), "'emb' is a vector column, and SQLite has no arrays"
+    yield "mariadb", build(vector, k=6001), "'emb' is a vector column, and MariaDB has no arrays"
     yield "mariadb", named("{{ x }}"), "MariaDB cannot escape the {{ in the name '{{ x }}'"
     yield "mariadb", named("🐧"), "nothing in MariaDB can have the name '🐧'"
     yield "duckdb", named("age", "Age"), "DuckDB takes 'age' and 'Age' for the same column"
