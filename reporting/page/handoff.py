@@ -146,7 +146,7 @@ def _in_sql(model: Model, row: Mapping[str, Cell], meanings: list[str], converte
     inputs = [(name, _kind(each, "text", "number", "array of {:,} numbers")) for name, each in row.items()]
     outputs = list(zip(score_names(model), meanings, strict=True))
     runtime = f"the dialect {', '.join(others)} or {last}"
-    return HandoffFile("SQL", "segments.sql", runtime, command, inputs, outputs, "NULL, NaN or empty text", None)
+    return HandoffFile("SQL", "segments.sql", runtime, command, inputs, outputs, "NULL, NaN, or empty text for a category", None)
 
 
 def _convert_command(source: str, path: str, **options: str) -> str:
