@@ -1,6 +1,7 @@
 """CSV on Spark. Spark only fetches each file's lines, and kferry's own reader parses them, so both engines agree."""
 
 import io
+import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from urllib.parse import unquote
 
 import polars as pl
 from pyarrow import RecordBatch, record_batch
-from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql import DataFrame, SparkSession
 
 from ...model import DataError, KferryWarning, UsageError, option
 from ...scorers import map_batches, with_columns
@@ -89,18 +90,23 @@ def open_delimited(
     lines = session.read.text(name, lineSep="\n")
     if len(lines.columns) > 1:
         raise DataError(f"{name} has key=value folders of CSV files. Read it with spark.read, and pass the DataFrame")
-    line = functions.col("value").cast("binary")
+    line = "cast(value as binary)"
     above = options.header if isinstance(options.header, int) else 0
-    head = session.read.text(first, lineSep="\n").select(line).head(above + _HEAD_LINES)
+    head = session.read.text(as_glob(first), lineSep="\n").selectExpr(line).head(above + _HEAD_LINES)
     start = _table(first, iter([b"".join(row[0] + b"\n" for row in head)]), options, expected)
     may_use_commas = start.delimiter != "," or (",", ",") in start.shown_marks()
     reader = DelimitedReader(name, start.columns, options, expected, may_use_commas)
     whole_files = {f"spark.sql.files.{key}": str(largest) for key in ("maxPartitionBytes", "openCostInBytes")}
-    return lines.select("_metadata.file_path", line), reader, whole_files
+    return lines.selectExpr("_metadata.file_path", line), reader, whole_files
 
 
 def shown_path(uri: str) -> str:
     return unquote(uri).removeprefix("file://").removeprefix("file:")
+
+
+def as_glob(path: str) -> str:
+    """A glob that matches only this path."""
+    return re.sub(r"([][*?{}\\])", r"\\\1", path)
 
 
 def _blocks(batches: Iterator[RecordBatch]) -> Iterator[tuple[str, bytes]]:

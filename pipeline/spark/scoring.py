@@ -16,7 +16,7 @@ from ...model import Alongside, NumberInput, UsageError, option, user_location
 from ...scorers import ScoringStep, ScoringTally, by_position, on_task_cores, scored_frame, spark_vectors, with_columns
 from ...tables import TableFormat, TableOptions, format_by_name, is_gzip_name, without_formulas
 from ..options import EngineOptions
-from .session import plain_errors, sending_errors
+from .session import plain_errors, sending_errors, uses_connect
 from .source import SparkSource
 from .storage import staged_folder
 from .tables import Reader, SparkTable, open_spark_table
@@ -53,6 +53,11 @@ class _Tallies(AccumulatorParam[Any]):
 def open_spark_job(
     data: Any, options: TableOptions, where: EngineOptions, expected: Collection[str]
 ) -> Iterator["SparkJob"]:
+    if uses_connect(data, where.master, where.spark_conf):
+        raise UsageError(
+            "Spark Connect cannot rename a folder, so kferry cannot write one there whole or not at all. In Python, "
+            "pass a DataFrame to kferry.load(model).score, and write the DataFrame that it returns"
+        )
     where = EngineOptions.of(where, spark_conf=_STANDARD_TIMES | dict(where.spark_conf or {}))
     with open_spark_table(data, options, where, expected) as table:
         yield SparkJob(table)

@@ -11,14 +11,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from ...clustering.datasets import memory_budget
 from ...model import DataError, KferryError, MissingDependencyError, RowError, UsageError, option
 from ...scorers import ERROR_MARK, Task, is_spark_frame
+from .connect import check_answers, connected, default_address, given_address, grpc_details, is_connect
 
+
+def _spark_errors() -> tuple[type[Exception], ...]:
+    try:
+        from py4j.protocol import Py4JJavaError
+    except ImportError:  # The package pyspark-client has no Java side.
+        return (PySparkException,)
+    return PySparkException, Py4JJavaError
+
+
+SPARK_ERRORS = _spark_errors()
 _SENT_ERRORS = {kind.__name__: kind for kind in (RowError, MissingDependencyError, UsageError)}
 _CHATTER = ("WARNING", "Picked up", "NOTE")
 _LEAST_HEAP, _MOST_HEAP = 2**30, 2**33
@@ -28,13 +38,15 @@ _LEAST_HEAP, _MOST_HEAP = 2**30, 2**33
 def open_session(data: Any, master: str | None, settings: Mapping[str, str] | None) -> Iterator[SparkSession]:
     """A Spark DataFrame's session, or the active one, or else a new one that ends with the context."""
     settings = dict(settings or {})
-    session = data.sparkSession if is_spark_frame(data) else SparkSession.getActiveSession()
+    session, address = _choose(data, master, settings)
     with plain_errors():
-        if session is not None:
-            if master not in (None, session.sparkContext.master):
-                raise UsageError(
-                    f"a Spark session is running on {session.sparkContext.master}. Stop it, or drop {option('master')}"
-                )
+        if address is not None:
+            settings = {key: value for key, value in settings.items() if key not in ("spark.master", "spark.remote")}
+            with connected(address) as session, configured(session, settings):
+                yield session
+        elif session is not None:
+            if is_connect(session):
+                check_answers(session)
             with configured(session, settings):
                 yield session
         else:
@@ -42,11 +54,30 @@ def open_session(data: Any, master: str | None, settings: Mapping[str, str] | No
                 yield session
 
 
+def uses_connect(data: Any, master: str | None, settings: Mapping[str, str] | None) -> bool:
+    session, address = _choose(data, master, settings or {})
+    return address is not None if session is None else is_connect(session)
+
+
+def _choose(data: Any, master: str | None, settings: Mapping[str, str]) -> tuple[SparkSession | None, str | None]:
+    """The session to use, or the Spark Connect address to reach, or neither if Spark has to be started."""
+    address = given_address(master, settings)
+    if address is not None and not is_spark_frame(data):
+        return None, address
+    session = data.sparkSession if is_spark_frame(data) else SparkSession.getActiveSession()
+    if session is None:
+        return None, default_address(master, settings)
+    running = "Spark Connect" if is_connect(session) else session.sparkContext.master
+    if address is not None or master not in (None, running):
+        raise UsageError(f"a Spark session is running on {running}. Stop it, or drop {option('master')}")
+    return session, None
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:
         yield
-    except (PySparkException, Py4JJavaError) as error:
+    except SPARK_ERRORS as error:
         text = str(error)
         raise _plain(text, getattr(error, "_stackTrace", None) or "") from None
 
@@ -100,11 +131,11 @@ def _start(master: str | None, settings: dict[str, str]) -> SparkSession:
         try:
             with _standard_error_to(log):
                 return builder.getOrCreate()
-        except (PySparkException, Py4JJavaError) as error:
+        except SPARK_ERRORS as error:
             log.seek(0)
             said = [line for line in log.read().decode(errors="replace").splitlines() if not line.startswith(_CHATTER)]
             exited = isinstance(error, PySparkException) and error.getCondition() == "JAVA_GATEWAY_EXITED"
-            reason = said[0] if said and exited else _cause(str(error))
+            reason = said[0] if said and exited else cause_of(str(error))
             reason = re.sub(r'^Exception in thread "main" [\w.$]+: ', "", reason)
             raise UsageError(
                 f"Spark did not start: {reason}\nCheck {option('master')} and {option('spark_conf')}"
@@ -137,10 +168,12 @@ def _require_java() -> None:
 def _plain(text: str, java_stack: str) -> KferryError:
     if sent := re.search(rf'^\S*Error: {ERROR_MARK}(\w+) (".*")$', text, re.MULTILINE):
         return _SENT_ERRORS.get(sent[1], DataError)(json.loads(sent[2]))
-    return DataError(f"Spark failed: {_cause(text, java_stack)}")
+    if details := grpc_details(text):
+        return DataError(f"the connection to Spark failed: {details}")
+    return DataError(f"Spark failed: {cause_of(text, java_stack)}")
 
 
-def _cause(text: str, java_stack: str = "") -> str:
+def cause_of(text: str, java_stack: str = "") -> str:
     """The lines that matter, out of a Java or Python stack."""
     causes = re.findall(r"^(?:Caused by)?: [\w.$]+: (.*)", f"{text}\n{java_stack}", re.MULTILINE)
     own = text.strip().splitlines()

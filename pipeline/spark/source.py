@@ -73,14 +73,14 @@ class SparkSource:
     @contextmanager
     def bound(self, bind: Callable[[Batch], Block], size: int) -> Iterator["SparkBlocks"]:
         table, session = self.table, self.table.frame.sparkSession
-        fits = size <= _BYTES_PER_CORE * session.sparkContext.defaultParallelism
+        fits = size <= _BYTES_PER_CORE * table.plan.cores
         cache = session.conf.get("spark.kferry.cache", None) or ("memory" if fits else "disk")
         if cache not in _CACHES:
             raise UsageError(f"spark.kferry.cache must be one of {', '.join(_CACHES)}, not {cache!r}")
         table.notify(f"The prepared rows take {size_text(size)}, with cache {cache} (spark.kferry.cache)")
         frame, reader = self._narrowed(table.frame)
         blobs = table.spread(map_batches(frame, sending_errors(partial(_bind_batches, bind, reader)), _BLOBS))
-        blocks = SparkBlocks(blobs, table.partitions)
+        blocks = SparkBlocks(blobs, table.plan.partitions)
         try:
             with configured(session, _ONE_BLOB_AT_A_TIME), self.placing_errors(bind):
                 if cache != "none":
@@ -111,7 +111,7 @@ class SparkSource:
     def _read(self, frame: DataFrame, job: Callable[[Batch], Any]) -> list[Any]:
         self.table.reads += 1
         frame, reader = self._narrowed(frame)
-        return _collect(frame, self.table.partitions, partial(_on_batches, job, reader))
+        return _collect(frame, self.table.plan.partitions, partial(_on_batches, job, reader))
 
     def _narrowed(self, frame: DataFrame) -> tuple[DataFrame, Reader]:
         return self.table.reader.narrowed(frame, self.wanted or self.columns, self.numbers)

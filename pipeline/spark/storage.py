@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from ...model import Alongside, DataError, OutputError, UsageError, option
-from .listing import Listing
+from .connect import is_connect
+from .listing import ConnectListing, HadoopListing
+from .session import SPARK_ERRORS, cause_of
 
 _SPARK_OUTPUT = ("part-", ".part-", "_SUCCESS", "._SUCCESS")
 
@@ -24,13 +25,15 @@ def _locate(session: SparkSession, name: str) -> tuple[Any, Any]:
 
 def first_file(session: SparkSession, name: str) -> tuple[str, bytes]:
     """A data file of the table and its first bytes, which tell the format. Files that Spark would skip are named."""
-    if re.match(r"[^/]+://[^/@]*:.*@|[^/]+://.*[?&;](password|pwd)=", name, re.IGNORECASE):
+    if re.match(r"[^/]+://[^/@]*:.*@|[^/]+://.*[?&;](password|pwd|token)=", name, re.IGNORECASE):
         raise UsageError("Spark takes no password in the URL of a table. Put it in Spark's own configuration")
+    if is_connect(session):
+        return ConnectListing(session, name).first_file()
     try:
         system, path = _locate(session, name)
-    except Py4JJavaError as error:
-        raise DataError(f"Spark cannot open {name}: {error.java_exception.getMessage()}") from None
-    return Listing(session, system, name, path).first_file()
+    except SPARK_ERRORS as error:
+        raise DataError(f"Spark cannot open {name}: {cause_of(str(error))}") from None
+    return HadoopListing(session, system, name, path).first_file()
 
 
 @contextmanager
@@ -86,11 +89,11 @@ def _keep_access(system: Any, permission: Any, old: Any, new: Any) -> None:
         if before.getGroup() != after.getGroup():
             try:
                 system.setOwner(after.getPath(), None, before.getGroup())
-            except Py4JJavaError:
+            except SPARK_ERRORS:
                 mode &= ~0o070 | (mode & 0o007) << 3  # Another group gets no more than everyone had.
         if mode != after.getPermission().toShort():
-            with suppress(Py4JJavaError):
+            with suppress(*SPARK_ERRORS):
                 system.setPermission(after.getPath(), permission(f"{mode:03o}"))
         if before.getOwner() != after.getOwner():
-            with suppress(Py4JJavaError):
+            with suppress(*SPARK_ERRORS):
                 system.setOwner(after.getPath(), before.getOwner(), None)

@@ -3,16 +3,15 @@
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StringType, StructField
 
-from ...clustering.datasets import size_text
 from ...model import DataError, UsageError, option, user_location
-from ...scorers import batch_rows, by_position, count_setting, is_spark_frame, spark_vectors
+from ...scorers import batch_rows, by_position, is_spark_frame, spark_vectors
 from ...tables import (
     LONGEST_VECTOR,
     Notation,
@@ -26,12 +25,9 @@ from ..options import EngineOptions
 from .delimited import DelimitedReader, open_delimited
 from .listing import Snapshot
 from .session import configured, open_session
+from .sizing import Extent, Plan, extent_of, plan_tasks
 from .storage import first_file
 from .typed import TypedReader, read_columnar, read_json_lines
-
-_PARTITION_BYTES = 128_000_000
-_LEAST_PARTITION_BYTES = 8_000_000
-_UNKNOWN_SIZE = 2**60
 
 Reader = TypedReader | DelimitedReader
 """The part of a table that travels to the executors."""
@@ -44,12 +40,14 @@ class SparkTable:
     reader: Reader
     fields: list[StructField]
     """The table's columns, named by position."""
-    partitions: int
+    plan: Plan
     notify: Callable[[str], None]
     placed: DataFrame | None = None
     """`frame` with each row's file and index, if Spark can tell them. They cost time, so only an error reads them."""
     snapshot: Snapshot | None = None
     reads: int = 0
+    has_few_files: bool = False
+    """Whether it is text in fewer files than the plan has partitions."""
 
     @property
     def paths(self) -> list[Path]:
@@ -63,8 +61,7 @@ class SparkTable:
 
     def spread(self, results: DataFrame) -> DataFrame:
         """The lines of a file must stay together, so only what is made from them can be cut up as planned."""
-        is_planned = isinstance(self.reader, TypedReader) or self.partitions == _partition_count(self.frame)
-        return results if is_planned else results.repartition(self.partitions)
+        return results.repartition(self.plan.partitions) if self.has_few_files else results
 
 
 @contextmanager
@@ -100,7 +97,7 @@ def open_spark_table(
                 with configured(session, whole_files):
                     if len(snapshot.files) > 1:
                         reader = reader.knowing_all_files(lines)
-                    yield replace(_delimited_table(lines, reader, notify), snapshot=snapshot)
+                    yield _delimited_table(lines, reader, notify, snapshot)
             case TableFormat.JSON_LINES:
                 yield _typed_table(name, read_json_lines(session, name), options, notify, snapshot)
             case TableFormat.ARROW | TableFormat.EXCEL | TableFormat.NUMPY as other:
@@ -126,12 +123,13 @@ def _typed_table(
         raise DataError(f"{name} has several columns named {twice!r}. Rename or drop all but one")
     trained = options.trained_decimal if isinstance(options, TrainedOptions) else None
     notation = Notation(options.decimal or trained, options.gaps(is_text=False), options.decimal)
-    reader = TypedReader(name, frame.columns, notation, batch_rows(frame, _elements(by_position(frame))))
-    frame, current = by_position(frame), _partition_count(frame)
-    partitions = _plan(frame, current, f"batches of {reader.rows:,} rows (spark.kferry.batchRows)", notify)
-    if partitions != current:
-        frame = frame.repartition(partitions) if partitions > current else frame.coalesce(partitions)
-    return SparkTable(frame, reader, frame.schema.fields, partitions, notify, snapshot=snapshot)
+    elements = _elements(by_position(frame))
+    reader = TypedReader(name, frame.columns, notation, batch_rows(frame, elements))
+    frame, extent = by_position(frame), extent_of(frame, 8 * (len(frame.columns) + elements))
+    plan = plan_tasks(frame, extent, f"batches of {reader.rows:,} rows (spark.kferry.batchRows)", notify)
+    if (partitions := plan.partitions) != extent.partitions:
+        frame = frame.repartition(partitions) if partitions > extent.partitions else frame.coalesce(partitions)
+    return SparkTable(frame, reader, frame.schema.fields, plan, notify, snapshot=snapshot)
 
 
 def _elements(frame: DataFrame) -> int:
@@ -140,39 +138,12 @@ def _elements(frame: DataFrame) -> int:
     return sum(min(len(row[0]), LONGEST_VECTOR) for row in firsts if row)
 
 
-def _delimited_table(lines: DataFrame, reader: DelimitedReader, notify: Callable[[str], None]) -> SparkTable:
-    files = _partition_count(lines)
-    partitions = _plan(lines, files, "each text file read by one task", notify)
+def _delimited_table(
+    lines: DataFrame, reader: DelimitedReader, notify: Callable[[str], None], snapshot: Snapshot
+) -> SparkTable:
+    sizes = [size for _, size, _ in snapshot.files if size]
+    files = max(len(sizes), 1)
+    plan = plan_tasks(lines, Extent(files, sum(sizes)), "each text file read by one task", notify)
     fields = [StructField(f"c{position}", StringType()) for position in range(len(reader.columns))]
-    return SparkTable(lines.coalesce(min(partitions, files)), reader, fields, partitions, notify)
-
-
-def _plan(frame: DataFrame, current: int, batches: str, notify: Callable[[str], None]) -> int:
-    context, size = frame.sparkSession.sparkContext, _estimated_size(frame)
-    partitions = count_setting(frame, "partitions") or _partitions_for(size, context.defaultParallelism, current)
-    about = "" if size is None else f"about {size_text(size)}, "
-    notify(
-        f"Spark {context.master}: {about}cores {context.defaultParallelism}, "
-        f"partitions {partitions} (spark.kferry.partitions), {batches}"
-    )
-    return partitions
-
-
-def _partition_count(frame: DataFrame) -> int:
-    return max(frame.rdd.getNumPartitions(), 1)
-
-
-def _estimated_size(frame: Any) -> int | None:
-    size = int(str(frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()))
-    return size if size < _UNKNOWN_SIZE else None
-
-
-def _partitions_for(size: int | None, cores: int, current: int) -> int:
-    """Whole waves of tasks. Rows are shuffled only when cores would otherwise stand idle."""
-    if size is None:
-        return current
-    wanted = min(cores * -(-size // (cores * _PARTITION_BYTES)), max(size // _LEAST_PARTITION_BYTES, 1))
-    if wanted >= 2 * current:
-        return wanted
-    wanted = max(wanted, cores)
-    return wanted if current > 2 * wanted else current
+    lines = lines.coalesce(min(plan.partitions, files))
+    return SparkTable(lines, reader, fields, plan, notify, snapshot=snapshot, has_few_files=files < plan.partitions)

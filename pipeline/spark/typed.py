@@ -7,15 +7,15 @@ from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
-from py4j.protocol import Py4JJavaError
 from pyarrow import RecordBatch
-from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
 from ...model import DataError
 from ...scorers import by_position, partition_name, regrouped
 from ...tables import Batch, Notation, Places
 from .delimited import shown_path
+from .session import SPARK_ERRORS
 
 _HEAD_LINES = 1000
 _KEEPS_ITS_TEXT = re.compile(r"0|-?[1-9][0-9]{0,17}|[0-9]{4}-[0-9]{2}-[0-9]{2}|__HIVE_DEFAULT_PARTITION__")
@@ -77,16 +77,18 @@ def read_json_lines(session: SparkSession, name: str) -> DataFrame:
     place = "struct(_metadata.file_path, _metadata.file_block_start, monotonically_increasing_id()) as line"
     lines = session.read.text(name).selectExpr("value", place)
     try:
-        frame = session.read.json(name, mode="FAILFAST")
-    except Py4JJavaError:
+        schema = session.read.json(name, mode="FAILFAST").schema
+    except SPARK_ERRORS:
         if bad := lines.where("trim(value) != '' and json_object_keys(value) is null").head():
             file, start = shown_path(bad.line.file_path), bad.value[:60]
             raise DataError(f"{file}: the line that starts {start!r} is not one JSON object. Correct it") from None
         raise
+    frame = session.read.json(name, schema, mode="FAILFAST")  # Or Spark Connect may find the types anew for each pass.
     first: dict[str, int] = {}
     for some in (lines.limit(_HEAD_LINES), lines):
-        keys = some.selectExpr("line", "posexplode(json_object_keys(value))").groupBy("col")
-        found = keys.agg(functions.min(functions.struct("line", "pos")).alias("first")).orderBy("first").collect()
+        keys = some.selectExpr("line", "posexplode(json_object_keys(value))")
+        places = keys.selectExpr("col", "struct(line, pos) as place")
+        found = places.groupBy("col").agg({"place": "min"}).toDF("col", "first").orderBy("first").collect()
         first = {row[0]: rank for rank, row in enumerate(found)}
         if set(frame.columns) <= set(first):
             break

@@ -310,6 +310,14 @@ def test_folders_that_spark_would_misread(spark, tmp_path):
                 train(tmp_path / name, k=2, engine="spark")
 
 
+def test_a_delta_folder_is_refused_with_the_remedy(spark, tmp_path):
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log" / "0.json").write_text("{}")
+    pl.DataFrame({"x": [1.5, 2.5, 9.5]}).write_parquet(tmp_path / "part-0.parquet")
+    with pytest.raises(DataError, match=r'Delta table.*engine="local".*spark\.read\.format\("delta"\)'):
+        score(plain_model("x", [[0]]), tmp_path, tmp_path / "out", engine="spark")
+
+
 def test_a_password_in_a_url_is_not_repeated(spark):
     with pytest.raises(UsageError, match="no password") as caught:
         train("unknown://user:secret@localhost/rows.csv", k=2, engine="spark")
