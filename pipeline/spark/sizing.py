@@ -54,7 +54,7 @@ def _cluster(session: SparkSession) -> tuple[str, int]:
     if is_connect(session):
         # Spark cuts a range into one partition for each core.
         return "Connect", session.range(_MOST_CORES).selectExpr("spark_partition_id()").tail(1)[0][0] + 1
-    return session.sparkContext.master, session.sparkContext.defaultParallelism
+    return str(session.sparkContext.master), session.sparkContext.defaultParallelism
 
 
 def _partitions_for(size: int | None, cores: int, current: int) -> int:

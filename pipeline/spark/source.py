@@ -87,7 +87,8 @@ class SparkSource:
                     blobs.persist(_CACHES[cache])
                 yield blocks
         finally:
-            blobs.unpersist()
+            if cache != "none":
+                blobs.unpersist()
         cached = 0 if cache == "none" else blocks.passes - 1
         passes = table.reads + blocks.passes
         table.notify(f"Spark made {passes} passes: {passes - cached} over the table, and {cached} over the cache")
