@@ -1,7 +1,9 @@
 """Reaches a Spark Connect server. Its address may hold a token, so no message shows more than the host and port."""
 
+import math
 import os
 import re
+import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -14,8 +16,9 @@ from pyspark.sql import SparkSession
 from ...model import MissingDependencyError, UsageError, option
 
 _ADDRESS = re.compile(r"sc://(?:[\w.-]+|\[[\w:.]+\])(?::(?P<port>\d{1,5}))?(?:/(?:;[\w.-]+=[^\s;=/?#]*)*)?", re.ASCII)
-# The waits start at 50 ms and grow fourfold. PySpark's own 15 retries take over ten minutes.
-_FIRST_RETRIES, _LATER_RETRIES = 3, 5
+_FIRST_PATIENCE, _LATER_PATIENCE = 1, 20
+"""Seconds for which a server may be out of reach. PySpark by itself tries each call for over ten minutes."""
+_SAME_OUTAGE_SECONDS = 30
 
 
 def is_connect(session: SparkSession) -> bool:
@@ -47,13 +50,14 @@ def connected(address: str) -> Iterator[SparkSession]:
             "a Spark Connect address looks like sc://HOST:PORT or sc://HOST:PORT/;token=TOKEN;use_ssl=true, and this "
             "one does not. In a value, write signs such as = and / as %3D and %2F"
         )
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Or it logs each failed try, beside our one line.
     try:
-        import_module("grpc_status")  # Without it, PySpark may end the process in place of raising an error.
+        import_module("grpc_status.rpc_status")  # Without gRPC, PySpark may end the process and raise nothing.
         from pyspark.sql.connect.session import SparkSession as ConnectSession
     except ImportError:
         raise MissingDependencyError("Spark Connect needs more packages. Run: pip install 'pyspark[connect]'") from None
     session: Any = ConnectSession(address)
-    with closing(session.client), _retrying(session, _LATER_RETRIES):
+    with closing(session.client), _retrying(session, _LATER_PATIENCE):
         check_answers(session)
         try:
             yield session
@@ -65,7 +69,7 @@ def connected(address: str) -> Iterator[SparkSession]:
 
 def check_answers(session: Any) -> None:
     try:
-        with _retrying(session, _FIRST_RETRIES):
+        with _retrying(session, _FIRST_PATIENCE):
             session.version  # noqa: B018
     except PySparkException as error:
         reason = grpc_details(str(error)) or str(error).strip().partition("\n")[0]
@@ -84,12 +88,24 @@ def grpc_details(text: str) -> str | None:
 
 
 @contextmanager
-def _retrying(session: Any, retries: int) -> Iterator[None]:
+def _retrying(session: Any, seconds: float) -> Iterator[None]:
     from pyspark.sql.connect.client.retries import DefaultPolicy
+
+    class WhileOutageIsShort(DefaultPolicy):
+        """Calls share one clock, so those that tidy up after a failure do not each wait again."""
+
+        first = last = -math.inf
+
+        def can_retry(self, e: BaseException) -> bool:
+            if not super().can_retry(e):
+                return False
+            now = time.monotonic()
+            self.first, self.last = now if now - self.last > _SAME_OUTAGE_SECONDS else self.first, now
+            return now - self.first < seconds
 
     before = session.client.get_retry_policies()
     warnings.filterwarnings("ignore", r"\[RETRIES_EXCEEDED\]")  # An error follows, and says why.
-    session.client.set_retry_policies([DefaultPolicy(max_retries=retries)])
+    session.client.set_retry_policies([WhileOutageIsShort(max_backoff=2000)])
     try:
         yield
     finally:

@@ -111,7 +111,7 @@ def assert_same(run, expected):
 
 def test_a_frame_trains_and_reports_as_it_does_locally(spark, tmp_path):
     table, news = large_table(), []
-    options = {"k": 4, "weight": "w", "describe": ["member"], "examples": "id"}
+    options = {"k": 4, "max_iter": 2, "weight": "w", "describe": ["member"], "examples": "id"}
     frame = stored(spark, table, tmp_path)
     run = train(frame, spark_conf={"spark.kferry.partitions": "2"}, notify=news.append, **options)
     assert_same(run, train(table, **options))
@@ -180,7 +180,7 @@ def test_bad_rows_get_the_usual_error(spark, address, tmp_path):
     with pytest.raises(RowError, match=r"^the table, partition 0, row 3, column 'x'"):
         report(plain_model("x", [[0], [9]]), frame, tmp_path / "report.html")
     with pytest.raises(RowError, match=r"rows\.parquet, row 3, column 'x'"):
-        train(tmp_path, k=2, engine="spark", master=address)
+        train(tmp_path / "rows.parquet", k=2, engine="spark", master=address)
     (tmp_path / "cut.jsonl").write_text('{"z": 1}\n{"z":\n')
     with pytest.raises(DataError, match=r"cut\.jsonl: the line that starts"):
         train(tmp_path / "cut.jsonl", engine="spark", master=address)
@@ -285,8 +285,13 @@ def test_two_addresses_are_refused_without_the_token(monkeypatch):
     assert TOKEN not in str(caught.value)
 
 
-def test_a_missing_client_names_the_remedy(address, tmp_path):
-    (tmp_path / "grpc.py").write_text("raise ImportError")
-    command = [sys.executable, "-m", "kferry.pipeline", "train", PENGUINS, "--out=run", "--engine=spark"]
-    done = subprocess.run([*command, "--master", address], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 2 and "pip install 'pyspark[connect]'" in done.stderr
+@pytest.mark.parametrize(
+    ("before", "reason"), [("sys.modules['grpc'] = None", "pip install 'pyspark[connect]'"), ("pass", "cannot connect")]
+)
+def test_a_new_process_says_one_line(address, tmp_path, before, reason):
+    """The server has no TLS, which gRPC would log at each try."""
+    code = f"import sys; {before}; from kferry.pipeline.cli import main; sys.exit(main())"
+    arguments = ["train", PENGUINS, "--out=run", "--engine=spark", "--master", f"{address};use_ssl=true"]
+    done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and reason in line
