@@ -85,8 +85,9 @@ def address(tmp_path_factory):
 @pytest.fixture(scope="module")
 def spark(address):
     """Not from the builder, which would turn the other tests in this process over to Spark Connect."""
-    with SparkSession(address) as session:
-        yield session
+    session = SparkSession(address)
+    yield session
+    session.stop()
 
 
 def stored(spark, table, folder):
