@@ -56,7 +56,12 @@ def connected(address: str) -> Iterator[SparkSession]:
         from pyspark.sql.connect.session import SparkSession as ConnectSession
     except ImportError:
         raise MissingDependencyError("Spark Connect needs more packages. Run: pip install 'pyspark[connect]'") from None
-    session: Any = ConnectSession(address)
+
+    class OwnSession(ConnectSession):
+        def __del__(self) -> None:
+            """It is closed below. PySpark 4.0 closes it again in whichever thread collects it, and can deadlock."""
+
+    session: Any = OwnSession(address)
     with closing(session.client), _retrying(session, _LATER_PATIENCE):
         check_answers(session)
         try:
