@@ -7,6 +7,7 @@ from ..model import public_names
 if TYPE_CHECKING:
     from .batch import Batch, Places, pick
     from .carried import admit_zones, from_arrow, readable
+    from .connections import is_postgres_url, open_duckdb, open_postgres, open_sqlite
     from .decimals import Shown
     from .delimited import DelimitedPart
     from .folders import is_hidden, warn_of_hidden

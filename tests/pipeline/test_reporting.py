@@ -13,9 +13,11 @@ from sklearn.decomposition import PCA
 
 from kferry.exporters import export
 from kferry.model import Feature, KferryWarning, Model, NumberInput, NumberRules
+from kferry.model.inputs import vector_inputs
 from kferry.pipeline import report, train
 from kferry.pipeline.cli import main
 from kferry.reporting import render_report
+from kferry.reporting.page.handoff import handoff
 from tests.conftest import PENGUINS
 from tests.reporting.measuring.tables import mixed_model, plain_model, summary_of
 
@@ -54,12 +56,21 @@ def test_the_handoff_lines_take_whole_numbers(tmp_path, layout):
     run_python(whole if layout == "columns" else whole[2:], tmp_path)
 
 
+def test_the_handoff_command_makes_sql_from_a_training_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = train(PENGUINS, 3, out="run")
+    monkeypatch.chdir("run")
+    (line,) = code_blocks((tmp_path / "run" / "report.html").read_text(encoding="utf-8"), "sh")
+    assert main(shlex.split(line)[1:]) == 0
+    assert run.model.fingerprint in (tmp_path / "run" / "segments.sql").read_text(encoding="utf-8")
+
+
 def test_the_handoff_of_a_given_file_converts_it_first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     export(plain_model([[0, 0], [5, 5]], layout="positional"), "my model.pfa")
     report("my model.pfa", pl.DataFrame({"a": [0, 1, 4], "b": [1, 1, 6]}), "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert [main(shlex.split(line)[1:]) for line in code_blocks(page, "sh")] == [0, 0, 0]
+    assert [main(shlex.split(line)[1:]) for line in code_blocks(page, "sh")] == [0, 0, 0, 0]
     run_python(code_blocks(page, "python")[2:], tmp_path)
 
 
@@ -147,3 +158,17 @@ def test_other_producers_models(shared, tmp_path):
             assert {str(each.id): each.size for each in summary.clusters if each.size} == dict(
                 expected.value_counts().rows()
             ), path
+
+
+def test_the_handoff_gives_a_vector_whole_except_to_pmml():
+    inputs = vector_inputs("emb", 2)
+    model = Model(inputs, [Feature(each.name, each.value) for each in inputs], np.array([[0.0, 1.0]]))
+    files = {each.format: each for each in handoff(model, summary_of(model, [[1, 2], [3, 4]]), None)}
+    assert {format: each.inputs for format, each in files.items()} == {
+        "PMML": [("emb[0]", "double"), ("emb[1]", "double")],
+        "PFA": [("emb", "array of 2 doubles")],
+        "ONNX": [("emb", "double [N, 2]")],
+        "SQL": [("emb", "array of 2 numbers")],
+    }
+    assert "'emb': [0.1, 0.2]," in files["ONNX"].code
+    assert files["SQL"].runtime == "the dialect duckdb, postgres or spark"

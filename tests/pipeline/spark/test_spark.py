@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
 from kferry.model import DataError, KferryWarning, MissingDependencyError, OutputError, UsageError
 from kferry.pipeline import report, score, train
@@ -26,18 +26,7 @@ from tests.clustering.datasets.tables import SETTINGS, large_table
 from tests.conftest import PENGUINS
 from tests.pipeline.training.tables import customers
 from tests.scorers.birds import plain_model
-
-LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
-
-
-@pytest.fixture(scope="module")
-def spark():
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in LOOPBACK.items():
-            patch.setenv(name, value)
-        with SparkSession.Builder().master("local[2,2]").config(map=QUIET).getOrCreate() as session:
-            yield session
+from tests.servers import LOOPBACK
 
 
 @pytest.fixture(scope="module")
