@@ -1,14 +1,16 @@
 """The options that several jobs share."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal
 
 from ..model import MissingDependencyError, UsageError, option
 from ..model.options import LIST, PYTHON_ONLY, Form, Options, whole_number
 from ..scorers import ModelArgument, is_spark_frame
+from ..tables import TableOptions, database_at
 
 Progress = Callable[[int, float | None], None]
 
@@ -34,8 +36,8 @@ class ModelAndData(Options):
 
     It may also be a file's bytes, a Model, a training run or a scorer.
     """
-    data: Annotated[Any, Form("DATA")]
-    """A table: a file, a folder, a glob, or - for standard input.
+    data: Annotated[Any, Form("DATA")] = field(repr=False)
+    """A table: a file, a folder, a glob, a postgresql:// URL, or - for standard input.
 
     It may also be a pandas, Polars, Arrow or Spark table.
     """
@@ -82,6 +84,10 @@ class EngineOptions(ThreadOptions):
             if self.master or self.spark_conf:
                 raise UsageError(f"{option('master')} and {option('spark_conf')} go with {option('engine', 'spark')}")
             return False
+        if isinstance(data, str | os.PathLike) and (kind := database_at(os.fsdecode(data))):
+            raise UsageError(f"kferry does not read {kind.value} on Spark. Use {option('engine', 'local')}")
+        if isinstance(self, TableOptions):
+            self.check_no_database("a table on Spark")
         if absent := [name for name in ("pyspark", "pandas", "pyarrow") if find_spec(name) is None]:
             raise MissingDependencyError(
                 f"{option('engine', 'spark')} needs more packages. Run: pip install {' '.join(absent)}"

@@ -21,4 +21,5 @@ def open_source(
         with open_spark_table(data, options, where, expected) as table:
             yield SparkSource(table)
     else:
-        yield LocalSource(open_table(data, options, expected), thread_count(where.threads), budget, where.notify)
+        with open_table(data, options, expected) as table:
+            yield LocalSource(table, thread_count(where.threads), budget, where.notify)

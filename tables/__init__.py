@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from .decimals import Shown
     from .delimited import DelimitedPart
     from .folders import is_hidden, warn_of_hidden
-    from .formats import TEXT_FORMATS, TableFormat, format_by_content, format_by_name, is_gzip_name
+    from .formats import TEXT_FORMATS, TableFormat, database_at, format_by_content, format_by_name, is_gzip_name
     from .frames import MemoryTable, as_series, holds_columns, open_frame, ordered_levels, plain_numbers
     from .lakes import check_no_lake
     from .names import match_columns, name_key, tidy
     from .opening import open_table
-    from .options import TableOptions, TrainedOptions
+    from .options import OutTableOptions, TableOptions, TrainedOptions
     from .streams import Stream, changed_input
     from .table import Table
     from .text_writers import without_formulas

@@ -1,11 +1,13 @@
 """The table formats, and how a file's name or first bytes tell them."""
 
+import os
 import re
 from codecs import BOM_UTF8
+from contextlib import suppress
 from enum import Enum
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
-from ..model import DataError, option
+from ..model import DataError, UsageError, option, user_location
 
 
 class TableFormat(Enum):
@@ -16,6 +18,12 @@ class TableFormat(Enum):
     ARROW = "Arrow IPC"
     EXCEL = "Excel"
     NUMPY = "NumPy"
+
+
+class Database(Enum):
+    POSTGRES = "PostgreSQL"
+    DUCKDB = "DuckDB"
+    SQLITE = "SQLite"
 
 
 TEXT_FORMATS = {TableFormat.CSV, TableFormat.TSV, TableFormat.JSON_LINES}
@@ -49,8 +57,19 @@ _OTHER_KINDS = {
     rb"(?i)(\s|%[^\r\n]*+)*+@relation\s": "an ARFF file",
     rb"(?i)\s*<(\?xml|!doctype|html|table)[\s>]": "an XML or HTML file",
     rb"%PDF-": "a PDF file",
-    rb"SQLite format 3\0": "an SQLite database",
+    rb"SQLite format 3\0": "an SQLite database in a folder, a pipe or gzip",
 }
+_DATABASE_EXTENSIONS = {
+    ".duckdb": Database.DUCKDB,
+    ".ddb": Database.DUCKDB,
+    ".sqlite": Database.SQLITE,
+    ".sqlite3": Database.SQLITE,
+    ".db": Database.SQLITE,
+}
+_CONNECTION = (
+    r"(?is)^\W*(jdbc:)?postgres(ql)?(\+\w+)?(:|//)|password\s*=|^(?![a-z][a-z0-9+.-]+://)(.*//)?[^/\\:]{2,}:[^\\]*@"
+)
+"""What was meant for the address of a server, though it is no URL that kferry takes."""
 
 
 def is_gzip_name(name: str) -> bool:
@@ -64,6 +83,27 @@ def format_by_name(name: str) -> TableFormat | None:
 def format_by_content(start: bytes) -> TableFormat | None:
     start = start.removeprefix(BOM_UTF8)
     return next((format for mark, format in _STARTS.items() if start.startswith(mark)), None)
+
+
+def database_at(location: str, is_output: bool = False) -> Database | None:
+    """By a URL's scheme or a file's first bytes. A file that is yet to be written goes by its extension."""
+    if location.startswith(("postgresql://", "postgres://")):
+        return Database.POSTGRES
+    if re.search(_CONNECTION, location) and not os.path.exists(user_location(location)):  # noqa: PTH110
+        raise UsageError(  # It is not quoted, since it may hold a password.
+            "a PostgreSQL server is named by a URL, such as postgresql://user@host:5432/database. "
+            "kferry reads no other form of address, and no other kind of server"
+        )
+    path, start = Path(user_location(location)), b""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(16)
+    if start == b"SQLite format 3\0":
+        return Database.SQLITE
+    if start[8:12] == b"DUCK" and 0 in start[12:]:
+        return Database.DUCKDB
+    return _DATABASE_EXTENSIONS.get(path.suffix.lower()) if is_output and not start else None
 
 
 def check_is_delimited(start: bytes, name: str) -> None:

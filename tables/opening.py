@@ -12,7 +12,7 @@ from ..engine import check_not_forked
 from ..model import DataError, UsageError, option, user_path
 from .delimited import DelimitedPart
 from .folders import FileSet, is_glob
-from .formats import TableFormat, format_by_content, format_by_name
+from .formats import Database, TableFormat, database_at, format_by_content, format_by_name
 from .frames import as_table, coded_columns
 from .json_lines import json_lines_parts
 from .numpy_file import numpy_part
@@ -27,17 +27,30 @@ _ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".7z")
 
 
 def open_table(data: Any, options: TableOptions | None = None, expected: Collection[str] = ()) -> Table:
-    """A file, a folder, a glob, "-" for standard input, or a table in memory.
+    """A file, a folder, a glob, a database, "-" for standard input, or a table in memory.
 
     `expected` names the columns that the caller needs, which helps to find the header. Matching them is left to it.
     With the options of `as_in_training`, they are in the order of the model's inputs.
     """
     check_not_forked()
     options = options or TableOptions()
-    if not isinstance(data, str | os.PathLike):
+    name = os.fsdecode(data) if isinstance(data, str | os.PathLike) else None
+    if name is not None and (kind := database_at(name)):
+        from .databases import database_part
+
+        part = database_part(kind, name, options, expected)
+        return Table(
+            part.name, [part], options, [] if kind is Database.POSTGRES else [user_path(name)], expected=expected
+        )
+    table = _open_files(data, name, options, expected)
+    options.check_no_database(table.name)
+    return table
+
+
+def _open_files(data: Any, name: str | None, options: TableOptions, expected: Collection[str]) -> Table:
+    if name is None:
         part = frame_part(as_table(data), "the table", expected, coded_columns(data))
         return Table("the table", [part], options, expected=expected)
-    name = os.fsdecode(data)
     if name == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise UsageError("- reads a table from standard input, but nothing is piped in")

@@ -1,4 +1,4 @@
-"""How the user wants a table to be read."""
+"""How the user wants a table to be read and written."""
 
 import io
 import re
@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
-from ..model import ColumnBaseline, Model, NumberInput, UsageError
+from ..model import ColumnBaseline, Model, NumberInput, UsageError, option
 from ..model.options import LIST, PYTHON_ONLY, Form, Options
 from .names import name_key
 
@@ -42,6 +42,28 @@ def _header(mark: str, given: Any) -> int | str:
     return text if text == "none" else int(text)
 
 
+def _sql_text(mark: str, given: Any) -> str:
+    if not isinstance(given, str) or not given.strip() or re.search("[\0\ud800-\udfff]", given):
+        raise UsageError(f"{mark} takes text that is not empty, and is valid Unicode with no NUL")
+    return given
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutTableOptions(Options):
+    out_table: Annotated[str | None, Form("NAME", _sql_text)] = None
+    """The table to write, if `out` is a database."""
+    append: bool = False
+    """Add the rows to that table, if it exists."""
+
+    def check_no_database(self) -> None:
+        if self.out_table is not None or self.append:
+            raise UsageError(
+                f"{option('append', True) if self.append else option('out_table')} needs a database as "
+                f"{option('out')}: "
+                "a postgresql:// URL, or a .duckdb or .sqlite file"
+            )
+
+
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(Options):
     encoding: Annotated[str | None, Form("NAME", _encoding)] = None
@@ -61,6 +83,20 @@ class TableOptions(Options):
     """The sheet of an Excel workbook: its name, or its position from 1."""
     missing: Annotated[Sequence[str] | None, LIST] = None
     """The spellings of a gap in any column. By default those of training, or NA in text files."""
+    table: Annotated[str | None, Form("NAME", _sql_text)] = None
+    """The table or view to read from a database, as NAME or SCHEMA.NAME. A file with one table needs none."""
+    query: Annotated[str | None, Form("SQL", _sql_text)] = None
+    """A SELECT whose rows to read from a database."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.table is not None and self.query is not None:
+            raise UsageError(f"{option('table')} and {option('query')} do not go together. Choose one")
+
+    def check_no_database(self, name: str) -> None:
+        if self.table is not None or self.query is not None:
+            given = option("query" if self.table is None else "table")
+            raise UsageError(f"{given} is for a PostgreSQL URL or a DuckDB or SQLite file, and {name} is none of those")
 
     @property
     def codec(self) -> str:

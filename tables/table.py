@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from ..engine import keep_freed_memory
 from ..model import DataError, RowError
 from .batch import Batch, pick
 from .decimals import Notations, Shown
 from .options import TableOptions
-from .part import Piece, Request, TablePart
+from .part import Piece, QueriedPart, Request, TablePart
 from .streams import Stream
 
 Result = TypeVar("Result")
@@ -25,7 +25,7 @@ _MOST_WORKERS = 3
 
 
 class Table:
-    """Made by `open_table`. It holds no open file, and can be read any number of times."""
+    """Made by `open_table`. It can be read any number of times. Only that of a database has anything to close."""
 
     def __init__(
         self,
@@ -50,21 +50,41 @@ class Table:
         self.vectors = parts[0].vector_columns
         """Those whose type is a list of numbers."""
         self.header = parts[0].header
-        """The names as the file spells them."""
+        """The names of the columns that a writer gets, as the file spells them."""
+        self._kept: list[str] | None = None
+        self._read = self.columns
         self.delimiter = parts[0].delimiter
         self.is_text = parts[0].is_text
         """Whether people type such files, so that a word like NA may stand for a gap in any column."""
         self.progress = 0.0
-        """How much of the latest pass is done, from 0 to 1."""
+        """How much of the latest pass is done, from 0 to 1. It stays 0 for a query of unknown length."""
         self.blank_rows = 0
         """How many the latest pass has skipped."""
-        self._parts, self._streams = parts, {stream.name: stream for stream in streams}
+        self.parts, self._streams = parts, {stream.name: stream for stream in streams}
         self._notations = Notations(parts, options, expected, elsewhere)
         for part in parts[1:]:
             if odd := sorted(set(part.columns) ^ set(self.columns)):
                 raise DataError(
                     f"{parts[0].name} and {part.name} are not parts of one table: only one has the column {odd[0]!r}"
                 )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for part in self.parts:
+            if isinstance(part, QueriedPart):
+                part.close()
+
+    def pass_through(self, read: Sequence[str], kept: Sequence[str] | None) -> None:
+        """Get ready for a last pass, which works on the columns `read`, and gives a writer those `kept`, or all."""
+        self._read = list(read)
+        if kept is not None:
+            spelled = dict(zip(self.columns, self.parts[0].header, strict=True))
+            self._kept, self.header = list(kept), [spelled[name] for name in kept]
+        for part in self.parts:
+            if isinstance(part, QueriedPart):
+                part.read_once({*read, *(self.columns if kept is None else kept)})
 
     def batches(
         self,
@@ -99,15 +119,16 @@ class Table:
         """
         columns = list(dict.fromkeys(columns or self.columns))
         numbers = frozenset(numbers).intersection(columns)
+        passed = self.columns if self._kept is None else self._kept
 
         def tasks() -> Iterator[Callable[[], tuple[Result, int, float]]]:
-            for done, part in enumerate(self._parts):
+            for done, part in enumerate(self.parts):
                 notation = self._notations.of(part, columns, numbers)
-                request = Request(columns, numbers, notation, whole, False, spare_bytes // len(self._parts))
+                request = Request(columns, numbers, notation, whole, False, spare_bytes // len(self.parts), self._kept)
                 yield from (partial(run, piece, done) for piece in part.pieces(request))
 
         def run(piece: Piece, done: int) -> tuple[Result, int, float]:
-            stream = self._streams.get(self._parts[done].name)
+            stream = self._streams.get(self.parts[done].name)
             with _unchanged([stream] if stream else []):
                 batch = piece.parse()
             if batch.faults and not keep_faults:
@@ -115,9 +136,9 @@ class Table:
                 raise RowError(f"{batch.locate(row)}: {batch.faults[row]}")
             if not whole:
                 batch = replace(batch, original=None, lines=None)
-            elif self._parts[done].columns != self.columns:
-                batch = replace(batch, original=pick(batch.whole(), self.columns).clone, lines=None)
-            return work(replace(batch, numbers=numbers)), batch.blank_rows, (done + piece.progress) / len(self._parts)
+            elif self.parts[done].columns != passed:
+                batch = replace(batch, original=pick(batch.whole(), passed).clone, lines=None)
+            return work(replace(batch, numbers=numbers)), batch.blank_rows, (done + piece.progress) / len(self.parts)
 
         keep_freed_memory()
         self.progress, self.blank_rows = 0.0, 0
@@ -129,7 +150,8 @@ class Table:
 
     def is_longer_than(self, rows: int) -> bool:
         """Reads no further than it must."""
-        pieces = (piece for part in self._parts for piece in part.pieces(Request(self.columns[:1])))
+        request = Request(self._read[:1])
+        pieces = (piece for part in self.parts for piece in part.pieces(request))
         with _unchanged(self._streams.values()):
             return any(count > rows for count in accumulate(piece.parse().frame.height for piece in pieces))
 

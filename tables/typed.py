@@ -70,7 +70,8 @@ class TypedPart:
         self.text_columns: Sequence[str] = [name for name, dtype in schema.items() if dtype == pl.String]
 
     def pieces(self, request: Request) -> Iterator[Piece]:
-        vectors = [name for name in self.vector_columns if request.whole or name in request.columns]
+        needed = {*request.passed(self.columns), *request.columns}
+        vectors = [name for name in self.vector_columns if name in needed]
         width = len(self.columns) + sum(self._width(name, name in request.columns) for name in vectors)
         ranges = list(batch_ranges(self._height, width))
         sizes, ahead = [len(rows) for rows, _ in ranges], repeat(pl.DataFrame())
@@ -104,7 +105,7 @@ class TypedPart:
         return self._widths[key]
 
     def _parse(self, rows: range, request: Request, read: pl.DataFrame) -> Batch:
-        columns = self.columns if request.whole else request.columns
+        columns = list(dict.fromkeys([*request.passed(self.columns), *request.columns]))
         if rest := [name for name in columns if name not in read] if read.width else columns:
             fetched = self._fetch(rows.start, len(rows), rest, request.whole)
             read = fetched.hstack(read) if read.width else fetched
@@ -249,7 +250,7 @@ class ColumnarFile:
             if positions := [self._positions[name] for name in columns if name not in found]:
                 frame = self._rows.slice(start, rows).select(pl.nth(positions)).collect()
                 found |= {each.name: self._as_stored(each) for each in frame}
-            for name in self._nanoseconds if exact else ():
+            for name in self._nanoseconds.keys() & columns if exact else ():
                 fine, far = self._int96_needs(name, start, rows)
                 if (fine and _counts_in(self.schema[name], "us")) or (far and _counts_in(self._read_as[name], "ns")):
                     raise DataError(

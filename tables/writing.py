@@ -14,7 +14,8 @@ import polars as pl
 from ..model import Alongside, OutputError, UsageError, output_errors, staged_file, user_path
 from .batch import Batch
 from .columnar_writer import ColumnarWriter
-from .formats import EXTENSIONS, TEXT_FORMATS, TableFormat, format_by_name, is_gzip_name
+from .formats import EXTENSIONS, TEXT_FORMATS, TableFormat, database_at, format_by_name, is_gzip_name
+from .options import OutTableOptions
 from .table import Table
 from .text_writers import DelimitedWriter, JsonLinesWriter
 
@@ -30,7 +31,6 @@ class Writer(Protocol):
         ...
 
 
-@contextmanager
 def open_writer(
     out: str | os.PathLike[str],
     table: Table,
@@ -38,12 +38,26 @@ def open_writer(
     overwrite: bool = False,
     inputs: Iterable[Path] = (),
     alongside: Alongside = nullcontext,
-) -> Iterator[Writer]:
-    """A writer for the rows of `table`. The file appears only if the block ends well.
+    into: OutTableOptions | None = None,
+) -> AbstractContextManager[Writer]:
+    """A writer for the rows of `table`. The output appears only if the block ends well.
 
-    The extension of `out` picks the format, and "-" is CSV on standard output. Neither the table's own files nor
-    `inputs` are ever replaced. A closed pipe raises BrokenPipeError.
+    The extension of `out` picks the format, and "-" is CSV on standard output. With `into`, it may be a database.
+    Neither the table itself nor `inputs` are ever replaced. A closed pipe raises BrokenPipeError.
     """
+    if into and (kind := database_at(os.fsdecode(out), is_output=True)):
+        from .databases import database_writer
+
+        return database_writer(kind, os.fsdecode(out), table, into, overwrite, alongside)
+    if into:
+        into.check_no_database()
+    return _file_writer(out, table, overwrite, inputs, alongside)
+
+
+@contextmanager
+def _file_writer(
+    out: str | os.PathLike[str], table: Table, overwrite: bool, inputs: Iterable[Path], alongside: Alongside
+) -> Iterator[Writer]:
     path, is_stdout = user_path(out), str(out) in ("-", "/dev/stdout")
     with output_errors("standard output" if is_stdout else path), ExitStack() as stack:
         is_stream = is_stdout or path.is_fifo() or path.is_char_device()

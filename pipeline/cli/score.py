@@ -27,6 +27,8 @@ def score(**options: Any) -> None:
 
     out = options["out"]
     table_on_stdout = out in ("-", "/dev/stdout")
+    if "out_table" in options:  # A URL is never shown, since it may hold a password.
+        out = f"table {options['out_table']!r}" + ("" if "://" in out else f" of {out}")
     try:
         with console.progress("Scoring") as advance:
             result = scoring.score(**options, progress=advance, notify=console.notice)

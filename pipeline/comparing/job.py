@@ -40,6 +40,10 @@ class ComparisonJob(OutputOptions, TableOptions, ThreadOptions, ProgressOptions)
     """List the rows that moved in this file, in the format of its extension. - prints CSV."""
     cluster_column: Annotated[Sequence[str] | None, Form("COL|OLD,NEW", parse_list, gather=with_commas)] = None
     """The column of clusters in both tables, or in each. By default, the one that scoring added."""
+    new_table: Annotated[str | None, Form("NAME")] = None
+    """The later table in its database, if `table` or `query` is for the earlier one alone."""
+    new_query: Annotated[str | None, Form("SQL")] = None
+    """The same, as a SELECT."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,17 +2,29 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from ...engine import Engine, check_not_forked, thread_count
-from ...model import FORMATS, UsageError, check_output, option, provisional_file, user_location, user_path, warn
-from ...model.options import AMOUNT, Form, takes
+from ...model import (
+    FORMATS,
+    DataError,
+    OutputError,
+    UsageError,
+    check_output,
+    option,
+    provisional_file,
+    user_location,
+    user_path,
+    warn,
+)
+from ...model.options import AMOUNT, LIST, Form, takes
 from ...scorers import Binder, ScoreOptions, ScoringStep, resolve_model
-from ...tables import TableOptions, open_table
+from ...tables import OutTableOptions, TableOptions, database_at, match_columns, open_table
 from ..options import ColumnOptions, EngineOptions, ModelAndData, OutputOptions, ProgressOptions
 from .local import LocalJob
 from .summary import DriftError, ScoringSummary
@@ -22,11 +34,20 @@ _RUNTIMES = [each.runtime for each in FORMATS.values() if each.runtime]
 
 @dataclass(frozen=True, eq=False)
 class ScoringJob(
-    ModelAndData, ColumnOptions, ScoreOptions, OutputOptions, TableOptions, EngineOptions, ProgressOptions
+    ModelAndData,
+    ColumnOptions,
+    ScoreOptions,
+    OutputOptions,
+    OutTableOptions,
+    TableOptions,
+    EngineOptions,
+    ProgressOptions,
 ):
-    out: Annotated[str | os.PathLike[str], Form("FILE")]
-    """The scored table, in the format of its extension. - prints CSV."""
+    out: Annotated[str | os.PathLike[str], Form("FILE")] = field(repr=False)
+    """The scored table, in the format of its extension, or a database. - prints CSV."""
     _: KW_ONLY
+    keep: Annotated[Sequence[str] | None, LIST] = None
+    """Write only these of the table's columns beside the scores."""
     summary: Annotated[str | os.PathLike[str] | None, Form("FILE")] = None
     """Also write the closing summary to this file, as JSON."""
     max_drift: Annotated[float | None, AMOUNT] = None
@@ -67,13 +88,17 @@ def score(job: ScoringJob) -> ScoringSummary:
             outside = stack.enter_context(open_runtime(file, job.runtime))
             make_step, threads, runtime = partial(RuntimeStep, outside), 1, f"{outside.name} {outside.version}"
         if on_spark:
+            if job.out_table or job.append or database_at(os.fsdecode(job.out), is_output=True):
+                raise UsageError(f"kferry does not write to a database on Spark. Use {option('engine', 'local')}")
             from ..spark import open_spark_job
 
             table = stack.enter_context(open_spark_job(job.data, job.as_in_training(model), job, expected))
         else:
-            table = LocalJob(open_table(job.data, job.as_in_training(model), expected), threads, job.progress)
+            rows = stack.enter_context(open_table(job.data, job.as_in_training(model), expected))
+            table = LocalJob(rows, threads, job.progress, OutTableOptions.of(job))
         summary_path = _summary_path(job, [*given.paths, *table.paths])
-        step = make_step(binder, options, set(table.columns))
+        kept = _kept_columns(job.keep, table.columns)
+        step = make_step(binder, options, set(table.columns if kept is None else kept))
 
         def saved_summary() -> AbstractContextManager[object]:
             if summary_path is None:
@@ -81,7 +106,7 @@ def score(job: ScoringJob) -> ScoringSummary:
             return provisional_file(summary_path, result.to_json().encode(), overwrite=job.overwrite)
 
         try:
-            with table.written(step, job.out, job.overwrite, given.paths, saved_summary) as (tally, blank_rows):
+            with table.written(step, job.out, job.overwrite, given.paths, saved_summary, kept) as (tally, blank_rows):
                 result = ScoringSummary.of(model, tally, blank_rows, runtime)
                 result.check_drift(job.max_drift)
         except DriftError:
@@ -93,6 +118,13 @@ def score(job: ScoringJob) -> ScoringSummary:
     return result
 
 
+def _kept_columns(keep: Sequence[str] | None, columns: Sequence[str]) -> list[str] | None:
+    try:
+        return None if keep is None else match_columns(list(dict.fromkeys(keep)), columns)
+    except DataError as error:
+        raise error.within(option("keep")) from None
+
+
 def _summary_path(job: ScoringJob, inputs: list[Path]) -> Path | None:
     if job.summary is None:
         return None
@@ -100,5 +132,9 @@ def _summary_path(job: ScoringJob, inputs: list[Path]) -> Path | None:
     out = Path(re.sub("^file:/+", "/", user_location(job.out)))  # On Spark it is a folder, and may be a URL.
     if str(job.summary) == "-" or path.resolve().is_relative_to(out.resolve()):
         raise UsageError(f"{option('summary')} needs a file of its own, apart from {option('out')}")
+    if job.append and path.exists():
+        raise OutputError(
+            f"{path} already exists, and {option('append', True)} replaces nothing. Choose a new {option('summary')}"
+        )
     check_output(path, overwrite=job.overwrite, inputs=inputs)
     return path

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from ...model import Alongside, NumberInput
 from ...scorers import ScoringStep, ScoringTally
-from ...tables import Batch, Table, Writer, open_writer
+from ...tables import Batch, OutTableOptions, Table, Writer, open_writer
 from ..options import Progress
 
 _MOST_ADDED_CELLS = 2**22
 
 
 class LocalJob:
-    def __init__(self, table: Table, threads: int, progress: Progress | None) -> None:
-        self._table, self._threads, self._progress = table, threads, progress
+    def __init__(self, table: Table, threads: int, progress: Progress | None, into: OutTableOptions) -> None:
+        self._table, self._threads, self._progress, self._into = table, threads, progress, into
         self.columns, self.paths = table.columns, table.paths
 
     @contextmanager
@@ -27,15 +27,22 @@ class LocalJob:
         overwrite: bool,
         inputs: Sequence[Path],
         alongside: Alongside,
+        kept: Sequence[str] | None = None,
     ) -> Iterator[tuple[ScoringTally, int]]:
         """Score every row, and yield the tally and the blank rows. `out` appears if the block ends well."""
-        with open_writer(out, self._table, overwrite=overwrite, inputs=inputs, alongside=alongside) as writer:
-            yield _stream(step, self._table, writer, self._threads, self._progress), self._table.blank_rows
+        table = self._table
+        sources = step.binder.sources(table.columns, table.name, table.vectors)
+        table.pass_through(sources, kept)
+        with open_writer(
+            out, table, overwrite=overwrite, inputs=inputs, alongside=alongside, into=self._into
+        ) as writer:
+            yield _stream(step, table, sources, writer, self._threads, self._progress), table.blank_rows
 
 
-def _stream(step: ScoringStep, table: Table, writer: Writer, threads: int, progress: Progress | None) -> ScoringTally:
+def _stream(
+    step: ScoringStep, table: Table, sources: Sequence[str], writer: Writer, threads: int, progress: Progress | None
+) -> ScoringTally:
     """Threads parse and score the next batches while this one writes."""
-    sources = step.binder.sources(table.columns, table.name, table.vectors)
     most_rows = max(1, _MOST_ADDED_CELLS // len(step.schema))
 
     def scored(batch: Batch) -> tuple[Callable[[], object], ScoringTally]:
@@ -54,13 +61,13 @@ def _stream(step: ScoringStep, table: Table, writer: Writer, threads: int, progr
             write()
             total += tally
         if progress:
-            progress(total.rows, table.progress)
+            progress(total.rows, table.progress or None)
     return total
 
 
 def _slices(batch: Batch, size: int) -> Iterator[Batch]:
     whole = batch.whole()
-    for start in range(0, len(whole), size):
+    for start in range(0, len(batch.frame), size):
         yield replace(
             batch,
             frame=batch.frame.slice(start, size),

@@ -70,6 +70,7 @@ class SparkJob:
         overwrite: bool,
         inputs: Sequence[Path],
         alongside: Alongside,
+        kept: Sequence[str] | None = None,
     ) -> Iterator[tuple[ScoringTally, int]]:
         """As `LocalJob.written`. The extension of the folder's name picks the format, and none means Parquet."""
         name, frame, reader = user_location(out), self._table.frame, self._table.reader
@@ -85,9 +86,14 @@ class SparkJob:
         total, blank_rows = context.accumulator(ScoringTally.empty(step.model), _Tallies()), context.accumulator(0)
         task = partial(_score_batches, step, reader, sources, source == "csv", total, blank_rows)
         scored = scored_frame(frame, self._table.fields, reader.columns, step, sending_errors(task))
+        passed = reader.columns if kept is None else kept
+        if kept is not None:
+            cells, names = by_position(scored), [*kept, *step.schema]
+            chosen = [cells.columns[reader.columns.index(name)] for name in kept]
+            scored = cells.select(*chosen, *cells.columns[len(reader.columns) :]).toDF(*names)
         if source == "csv":
             scored = _with_vectors_as_text(scored)
-            scored = scored.toDF(*reader.columns, *without_formulas(pl.Series(step.schema.names())))
+            scored = scored.toDF(*passed, *without_formulas(pl.Series(step.schema.names())))
         writer = scored.write.options(**options)
         placing = SparkSource(self._table, sources).placing_errors(
             lambda batch: step(batch.frame, batch.notation, batch.locate)

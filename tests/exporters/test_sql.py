@@ -11,9 +11,17 @@ import polars as pl
 import pytest
 
 from kferry.exporters import DIALECTS, export, serialize
-from kferry.model import Feature, Model, NumberRules, TextInput, UnsupportedModelError, UsageError, expressions as ex
+from kferry.model import (
+    Feature,
+    Model,
+    NumberRules,
+    TextInput,
+    UnsupportedModelError,
+    UsageError,
+    expressions as ex,
+    vector_inputs,
+)
 from kferry.model.formulas import portable_log1p, total, unit_length
-from kferry.model.inputs import vector_inputs
 from kferry.pipeline import train
 from kferry.pipeline.cli import main
 from kferry.scorers import Scorer, load

@@ -12,8 +12,7 @@ import pytest
 from sklearn.decomposition import PCA
 
 from kferry.exporters import export
-from kferry.model import Feature, KferryWarning, Model, NumberInput, NumberRules
-from kferry.model.inputs import vector_inputs
+from kferry.model import Feature, KferryWarning, Model, NumberInput, NumberRules, vector_inputs
 from kferry.pipeline import report, train
 from kferry.pipeline.cli import main
 from kferry.reporting import render_report

@@ -6,8 +6,7 @@ import traceback
 import pytest
 
 from kferry.exporters import serialize
-from kferry.model import DataError, Feature, MissingDependencyError, UnsupportedModelError, UsageError
-from kferry.model.inputs import vector_inputs
+from kferry.model import DataError, Feature, MissingDependencyError, UnsupportedModelError, UsageError, vector_inputs
 from kferry.pipeline import train, verify
 from kferry.pipeline.cli import main
 from kferry.scorers.runtimes import databases
