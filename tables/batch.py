@@ -48,6 +48,8 @@ def guarded(data: bytes) -> tuple[bytes, int]:
 
 def pick(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
     """Unlike `select`, this takes no name for a pattern."""
+    if not columns:
+        return pl.DataFrame(height=frame.height)
     return frame if frame.columns == columns else pl.DataFrame([frame.get_column(name) for name in columns])
 
 

@@ -47,9 +47,10 @@ class ExcelWriter:
     def __init__(self, book: Workbook, table: Table, spool: IO[bytes]) -> None:
         self._sheet, self._table, self._spool, self._row = book.add_worksheet(), table, spool, 0
         self._styles = {kind: book.add_format({"num_format": style}) for kind, style in _STYLES.items()}
-        self._plain_numbers = set(table.columns if table.is_text else ())
+        passed = table.columns if table.kept is None else table.kept
+        self._plain_numbers = set(passed if table.is_text else ())
         # A workbook's text is meant as text, unless a word such as NA made text of a column of numbers.
-        self._untyped = set(table.columns if table.delimiter else ())
+        self._untyped = set(passed if table.delimiter else ())
         self._batches = 0
 
     def prepare(self, batch: Batch, added: pl.DataFrame) -> Callable[[], object]:

@@ -55,7 +55,8 @@ class OutTableOptions(Options):
     append: bool = False
     """Add the rows to that table, if it exists."""
 
-    def check_no_database(self) -> None:
+    def check_unused(self) -> None:
+        """For an output that is no database."""
         if self.out_table is not None or self.append:
             raise UsageError(
                 f"{option('append', True) if self.append else option('out_table')} needs a database as "

@@ -51,7 +51,8 @@ class Table:
         """Those whose type is a list of numbers."""
         self.header = parts[0].header
         """The names of the columns that a writer gets, as the file spells them."""
-        self._kept: list[str] | None = None
+        self.kept: list[str] | None = None
+        """The columns that a writer gets, if not all."""
         self._read = self.columns
         self.delimiter = parts[0].delimiter
         self.is_text = parts[0].is_text
@@ -81,7 +82,7 @@ class Table:
         self._read = list(read)
         if kept is not None:
             spelled = dict(zip(self.columns, self.parts[0].header, strict=True))
-            self._kept, self.header = list(kept), [spelled[name] for name in kept]
+            self.kept, self.header = list(kept), [spelled[name] for name in kept]
         for part in self.parts:
             if isinstance(part, QueriedPart):
                 part.read_once({*read, *(self.columns if kept is None else kept)})
@@ -119,12 +120,12 @@ class Table:
         """
         columns = list(dict.fromkeys(columns or self.columns))
         numbers = frozenset(numbers).intersection(columns)
-        passed = self.columns if self._kept is None else self._kept
+        passed = self.columns if self.kept is None else self.kept
 
         def tasks() -> Iterator[Callable[[], tuple[Result, int, float]]]:
             for done, part in enumerate(self.parts):
                 notation = self._notations.of(part, columns, numbers)
-                request = Request(columns, numbers, notation, whole, False, spare_bytes // len(self.parts), self._kept)
+                request = Request(columns, numbers, notation, whole, False, spare_bytes // len(self.parts), self.kept)
                 yield from (partial(run, piece, done) for piece in part.pieces(request))
 
         def run(piece: Piece, done: int) -> tuple[Result, int, float]:

@@ -50,7 +50,7 @@ def open_writer(
 
         return database_writer(kind, os.fsdecode(out), table, into, overwrite, alongside)
     if into:
-        into.check_no_database()
+        into.check_unused()
     return _file_writer(out, table, overwrite, inputs, alongside)
 
 

@@ -4,7 +4,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from contextlib import ExitStack
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ import polars as pl
 from ...engine import thread_count
 from ...model import OutputError, UsageError, check_output, option, output_name, user_path
 from ...model.options import LIST, Form, parse_list, takes, with_commas
-from ...tables import Table, TableOptions, open_table, open_writer
+from ...tables import Table, TableOptions, database_at, open_table, open_writer
 from ..options import OutputOptions, ProgressOptions, ThreadOptions
 from .comparison import ClusterId, Comparison
 from .pairing import NOT_THERE, Pairing, pair_rows
@@ -26,12 +27,12 @@ _MOST_THREADS = 2
 
 @dataclass(frozen=True, eq=False)
 class ComparisonJob(OutputOptions, TableOptions, ThreadOptions, ProgressOptions):
-    old: Annotated[Any, Form("OLD_SCORED")]
-    """The earlier scored table: a file, a folder, a glob, or - for standard input.
+    old: Annotated[Any, Form("OLD_SCORED")] = field(repr=False)
+    """The earlier scored table: a file, a folder, a glob, a postgresql:// URL, or - for standard input.
 
     It may also be a pandas, Polars or Arrow table.
     """
-    new: Annotated[Any, Form("NEW_SCORED")]
+    new: Annotated[Any, Form("NEW_SCORED")] = field(repr=False)
     """The later scored table, in the same format or another."""
     key: Annotated[Sequence[str], LIST] = ()
     """The column that tells which row is which, or several that do so together. Required."""
@@ -63,11 +64,15 @@ def compare(job: ComparisonJob) -> Comparison:
     # No column is read as numbers, so a pass to find the decimal mark would be wasted.
     options = TableOptions.of(job, decimal=job.decimal or ".")
     threads, columns = min(thread_count(job.threads), _MOST_THREADS), job.cluster_column or [None]
-    old = ScoredTable(job.old, "old", job.key, columns[0], options, threads)
-    new = ScoredTable(job.new, "new", job.key, columns[-1], options, threads)
-    if job.out is not None:
-        _check_out(job.out, job.overwrite, old.table, new.table)
-    pairing = pair_rows(old, new, job.progress)
+    for_old, for_new = _options_of_each(job, options)
+    with ExitStack() as stack:
+        old = ScoredTable(job.old, "old", job.key, columns[0], for_old, threads)
+        stack.enter_context(old.table)
+        new = ScoredTable(job.new, "new", job.key, columns[-1], for_new, threads)
+        stack.enter_context(new.table)
+        if job.out is not None:
+            _check_out(job.out, job.overwrite, old.table, new.table)
+        pairing = pair_rows(old, new, job.progress)
 
     numbered = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", id) for id in (*old.ids, *new.ids))
     before, after = (_Clusters(each, numbered) for each in (old, new))
@@ -75,6 +80,18 @@ def compare(job: ComparisonJob) -> Comparison:
         movers = pairing.movers([new.ids.get(id, NO_CLUSTER) for id in old.ids])
         _write(movers, before, after, job.out, job.overwrite, [*old.table.paths, *new.table.paths])
     return _comparison(pairing, before, after)
+
+
+def _options_of_each(job: ComparisonJob, options: TableOptions) -> tuple[TableOptions, TableOptions]:
+    """Where only one of the two is a database, `table` and `query` are for that one."""
+    if job.new_table is not None or job.new_query is not None:
+        try:
+            return options, replace(options, table=job.new_table, query=job.new_query)
+        except UsageError as error:
+            raise error.renamed({"table": "new_table", "query": "new_query"}) from None
+    old, new = (isinstance(each, str | os.PathLike) and database_at(os.fsdecode(each)) for each in (job.old, job.new))
+    for_file = replace(options, table=None, query=None)
+    return for_file if new and not old else options, for_file if old and not new else options
 
 
 class _Clusters:

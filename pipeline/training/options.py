@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any
 
 from ...clustering import CLUSTER_COUNT, SearchOptions
@@ -18,7 +18,7 @@ from ..preparation import PreparationOptions
 
 @dataclass(frozen=True, eq=False)
 class TrainingJob(PreparationOptions, SearchOptions, ReportOptions, OutputOptions, TableOptions, MemoryOptions):
-    data: Annotated[Any, Form("DATA")]
+    data: Annotated[Any, Form("DATA")] = field(repr=False)
     """A table: a file, a folder, a glob, or - for standard input.
 
     It may also be a pandas, Polars, Arrow or Spark table, or a 2-D array.

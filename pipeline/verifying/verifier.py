@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any
 
@@ -39,7 +40,7 @@ class VerificationJob(ColumnOptions, TableOptions, ThreadOptions, ProgressOption
 
     A Model, a training run or a scorer stands for the files that it would be saved as.
     """
-    data: Annotated[Any, Form("DATA")] = None
+    data: Annotated[Any, Form("DATA")] = field(default=None, repr=False)
     """A table to use beside the generated rows."""
     _: KW_ONLY
     dialect: Annotated[str | None, Form("duckdb|sqlite|URL", _database)] = field(default=None, repr=False)
@@ -53,8 +54,9 @@ class VerificationJob(ColumnOptions, TableOptions, ThreadOptions, ProgressOption
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.data is None and (self.generated == 0 or self.columns is not None):
-            needy = option("generated", 0) if self.generated == 0 else option("columns")
+        given = [option(name) for name in ("columns", "table", "query") if getattr(self, name) is not None]
+        if self.data is None and (self.generated == 0 or given):
+            needy = option("generated", 0) if self.generated == 0 else given[0]
             raise UsageError(f"{needy} needs a table. Give one with {option('data')}")
 
 
@@ -79,7 +81,7 @@ def verify(job: VerificationJob) -> Verification:
         if job.progress:
             job.progress(sum(check.total.total() for check in checks), None)
 
-    with Runtimes() as runtimes:
+    with table or nullcontext(), Runtimes() as runtimes:
         for file, binder in zip(files, binders, strict=True):
             runtime = runtimes.open(file) if job.dialect is None else _in_database(runtimes, file, job.dialect)
             comparison = _Comparison(runtime, job.threads, advance)

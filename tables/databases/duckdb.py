@@ -41,6 +41,7 @@ _NUMBER = r"U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE"
 _VECTOR = re.compile(rf"({_NUMBER}|DECIMAL\(\d+,\d+\))\[\d*\]")
 _NATIVE = re.compile(rf"({_NUMBER}|DECIMAL\(\d+,\d+\)|BOOLEAN|VARCHAR|BLOB)(\[\d*\])*")
 _STREAMING_STEPS = {"SEQ_SCAN", "PROJECTION", "FILTER"}
+_STAGE = f"kferry_{uuid4().hex}"
 _CACHE_BYTES = 2**26
 _ROW_GROUP = 122_880
 _ROWS_A_FETCH = 8192
@@ -78,7 +79,8 @@ def _limit_memory(connection: Any, more: float) -> None:
 
 def _find(connection: Any, name: str) -> Any:
     tables = {(folded(row[0]), folded(row[1])): row for row in connection.execute(_TABLES).fetchall()}
-    spellings = (tuple(map(folded, ["main", *parts][-2:])) for parts in ([name], name_parts(name)))
+    *_, schema, table = ["main", *name_parts(name)]
+    spellings = [(b"main", folded(name)), (folded(schema), folded(table))]
     return next((tables[each] for each in spellings if each in tables), None)
 
 
@@ -250,15 +252,17 @@ class _Target:
         names = ", ".join(quote(each.name) for each in columns)
         values = ", ".join(each.value(f"c{at}") for at, each in enumerate(columns))
         for index in range(len(self._spool)):
-            rows = connection.from_arrow(_arrow(self._spool[index]))
+            connection.register(_STAGE, _arrow(self._spool[index]))
             for at, each in enumerate(columns):
                 if each.declared != each.stored:
-                    self._check(rows, f"c{at}", each)
-            rows.query("kferry_stage", f"INSERT INTO {table} ({names}) SELECT {values} FROM kferry_stage")
+                    self._check(connection, f"c{at}", each)
+            connection.execute(f"INSERT INTO {table} ({names}) SELECT {values} FROM {_STAGE}")
 
-    def _check(self, rows: Any, sql: str, column: Written) -> None:
+    def _check(self, connection: Any, sql: str, column: Written) -> None:
         try:
-            changed = rows.filter(column.is_changed(sql)).project(f"CAST({sql} AS VARCHAR)").limit(1).fetchall()
+            changed = connection.execute(
+                f"SELECT {sql}::VARCHAR FROM {_STAGE} WHERE {column.is_changed(sql)} LIMIT 1"
+            ).fetchall()
         except database_driver("duckdb").Error as error:
             raise would_change(self.name, column, _first_line(error)) from None
         if changed:

@@ -218,7 +218,8 @@ def _column(sql: str, declared: str, base: str, send: str | None) -> Column:
     bare, text = Selected(sql), Selected(f"{sql}::text")
     if base in (*_NUMBERS, "bool", "bytea", "text", "varchar"):
         return Column(declared, bare, bare, declared, is_text=base in ("text", "varchar"))
-    exact, carrier = (Selected(f"pg_catalog.{send}({sql})"), declared) if send else (text, "text")
+    is_binary = send and base != "numeric"  # ADBC sends no bytes to a numeric column.
+    exact, carrier = (Selected(f"pg_catalog.{send}({sql})"), declared) if is_binary else (text, "text")
     column = Column(declared, text, exact, carrier)
 
     def unless(flawed: str, flaw: str, value: str = sql) -> Column:

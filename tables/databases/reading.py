@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 import polars as pl
 
 from ...model import DataError, option
-from ..batch import Batch, Places
+from ..batch import Batch, Places, pick
 from ..carried import from_arrow, readable
 from ..formats import Database
 from ..header import column_names
@@ -186,6 +186,7 @@ class DatabasePart:
 
         frame = pl.DataFrame([*map(for_model, request.columns)])
         whole = pl.DataFrame([*map(for_output, request.passed(self.columns))])
+        whole = whole if whole.width else pick(frame, [])
         return Batch(frame, request.notation, places, original=whole.clone)
 
 

@@ -65,7 +65,9 @@ class Database:
     def add_points(self, name, rows):
         numbers = f"SELECT * FROM generate_series(1, {rows}) AS n (i)"
         if self.kind == "sqlite":
-            numbers = f"WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows}) SELECT i FROM n"
+            numbers = (
+                f"WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows}) SELECT i FROM n"
+            )
         self.run(
             f"CREATE TABLE {name} (id bigint, x double precision, y double precision)",
             f"INSERT INTO {name} SELECT i, i % 2 * 10, i % 3 FROM ({numbers}) AS numbers",
@@ -130,7 +132,9 @@ def test_each_source_gives_the_model_and_scores_of_parquet(db, tmp_path):
         "mood": ("text" if db.kind == "sqlite" else "mood", pl.Series(random.choice(["sad", "ok"], size))),
         "day": ("date", pl.Series([dt.date(2020, 1, 1 + int(n)) for n in random.integers(0, 3, size)])),
     }
-    frame = pl.DataFrame({name: each.scatter([at, at + 9], None) for at, (name, (_, each)) in enumerate(columns.items())})
+    frame = pl.DataFrame(
+        {name: each.scatter([at, at + 9], None) for at, (name, (_, each)) in enumerate(columns.items())}
+    )
     frame.write_parquet(parquet := tmp_path / "rows.parquet")
     if db.kind != "sqlite":
         db.run("CREATE TYPE mood AS ENUM ('sad', 'ok')")
@@ -179,7 +183,9 @@ def test_every_command_reads_a_database(db, model, tmp_path, capsys):
     assert main(["score", model, db.place, "--query", "SELECT id, 0 AS x, y FROM points", *out, "later"]) == 0
     assert db.rows(SCORED) == SCORES
     capsys.readouterr()
-    assert main(["compare", db.place, db.place, "--table", "scored", "--new-table", "later", "--key", "id", "--json"]) == 0
+    assert (
+        main(["compare", db.place, db.place, "--table", "scored", "--new-table", "later", "--key", "id", "--json"]) == 0
+    )
     assert json.loads(capsys.readouterr().out)["moved"] == 3
     kferry.score(model, db.place, table="points", out=tmp_path / "s.csv")
     assert kferry.compare(tmp_path / "s.csv", db.place, key="id", table="later").moved == 3
@@ -202,7 +208,7 @@ def test_a_query_that_failed_does_not_seem_to_have_ended(db):
     query = f"SELECT 1 / ({MANY} * 3 - i) AS x FROM generate_series(1, {MANY} * 3) AS i"
     with open_table(db.place, TableOptions(query=query)) as table:
         for _ in range(2):
-            with pytest.raises(DataError, match="the query: .*division by zero"):
+            with pytest.raises(DataError, match=r"the query: .*division by zero"):
                 list(table.batches())
 
 
@@ -241,9 +247,9 @@ def test_messages_name_the_table_row_and_column(db, model):
     db.run("CREATE TABLE odd (x text, y integer)", "INSERT INTO odd VALUES ('1', 1), ('heavy', 2)")
     with pytest.raises(DataError, match="table 'odd', row 2, column 'x': 'heavy' is not a number"):
         db.score(model, "odd")
-    with pytest.raises(DataError, match="has no table 'pints'. Did you mean 'points'"):
+    with pytest.raises(DataError, match=r"has no table 'pints'. Did you mean 'points'"):
         db.score(model, "pints")
-    with pytest.raises(UsageError, match="has the tables 'odd'.*'points'. Say what to read"):
+    with pytest.raises(UsageError, match=r"has the tables 'odd'.*'points'. Say what to read"):
         db.score(model, None)
     with pytest.raises(KferryError, match="nothing"):
         db.score(model, query="SELECT nothing FROM points")
@@ -261,7 +267,9 @@ def test_names_are_quoted(db, model):
 
 def test_the_input_table_is_never_changed(db, model, tmp_path):
     db.score(model)
-    db.run("CREATE VIEW inner_view AS SELECT id, x, y FROM scored", "CREATE VIEW outer_view AS SELECT * FROM inner_view")
+    db.run(
+        "CREATE VIEW inner_view AS SELECT id, x, y FROM scored", "CREATE VIEW outer_view AS SELECT * FROM inner_view"
+    )
     if db.kind == "postgres":
         other, names = db.place.replace("postgresql:", "postgres:") + "&application_name=b", ["public.scored"]
         db.run("CREATE FUNCTION f() RETURNS SETOF scored AS 'BEGIN RETURN QUERY TABLE scored; END' LANGUAGE plpgsql")
@@ -292,7 +300,10 @@ def test_neither_a_partition_nor_a_foreign_key_leads_to_other_rows(db, model):
         with pytest.raises(OutputError, match="is an input"):
             db.score(model, table, out_table=out_table, overwrite=True)
     db.score(model)
-    db.run("ALTER TABLE scored ADD PRIMARY KEY (id)", "ALTER TABLE points ADD FOREIGN KEY (id) REFERENCES scored ON DELETE CASCADE")
+    db.run(
+        "ALTER TABLE scored ADD PRIMARY KEY (id)",
+        "ALTER TABLE points ADD FOREIGN KEY (id) REFERENCES scored ON DELETE CASCADE",
+    )
     with pytest.raises(OutputError, match="foreign key"):
         db.score(model, overwrite=True)
 
@@ -305,7 +316,7 @@ def test_overwrite_keeps_indexes_grants_and_views(db, model):
     with pytest.raises(OutputError, match="already exists"):
         db.score(model)
     db.score(model, overwrite=True)
-    with pytest.raises(OutputError, match="(?i)unique|duplicate"):
+    with pytest.raises(OutputError, match=r"(?i)unique|duplicate"):
         db.score(model, append=True)
     assert db.rows(SCORED) == SCORES
     assert db.rows("SELECT count(*) FROM seen") == [(6,)]
@@ -403,10 +414,12 @@ def test_types_pass_through_to_their_own_kind(db, model, reading):
 def test_a_value_that_cannot_pass_names_its_column_and_keep(db, model, new_database, tmp_path):
     db.run("CREATE TYPE mood AS ENUM ('ok')")
     for value in ("'{{1},{2}}'::int[]", "'infinity'::date", "'1 month'::interval", "'NaN'::numeric(3,1)"):
-        db.run("DROP TABLE IF EXISTS odd", f"CREATE TABLE odd AS SELECT x, y, {value} AS v, 'ok'::mood AS m FROM points")
-        with pytest.raises(DataError, match="column 'v'.*keep"):
+        db.run(
+            "DROP TABLE IF EXISTS odd", f"CREATE TABLE odd AS SELECT x, y, {value} AS v, 'ok'::mood AS m FROM points"
+        )
+        with pytest.raises(DataError, match=r"column 'v'.*keep"):
             kferry.score(model, db.place, table="odd", out=tmp_path / "out.parquet")
-    with pytest.raises(OutputError, match="column 'm'.*mood.*keep"):
+    with pytest.raises(OutputError, match=r"column 'm'.*mood.*keep"):
         db.score(model, "odd", out=new_database("postgres").place)
     assert kferry.score(model, db.place, table="odd", out=tmp_path / "out.parquet", keep="m").rows == 6
 
@@ -425,7 +438,7 @@ def test_a_frame_goes_into_a_database_and_comes_back(db, model, tmp_path):
         assert db.rows("SELECT day, at, price FROM scored")[0] == ("2020-01-02", str(moment), "1.10")
     else:
         fine = frame.with_columns(fine=pl.lit(1).cast(pl.Datetime("ns", "UTC")))
-        with pytest.raises(OutputError, match="column 'fine'.*keep"):
+        with pytest.raises(OutputError, match=r"column 'fine'.*keep"):
             kferry.score(model, fine, out=db.place, out_table="other")
 
 
@@ -435,9 +448,9 @@ def test_a_table_with_no_rows_gives_one(db, model):
 
 
 def test_keep_does_not_read_the_other_columns(db, model):
-    failing = "abs(-9223372036854775807 - id / id)"
+    failing = "abs(-9223372036854775807 - (id - id + 1))"
     db.run(f"CREATE VIEW risky AS SELECT id, x, y, {failing} AS boom FROM points")
-    with pytest.raises(DataError, match="(?i)overflow|out of range"):
+    with pytest.raises(DataError, match=r"(?i)overflow|out of range"):
         db.score(model, "risky")
     db.score(model, "risky", keep="id")
     assert db.rows(SCORED) == SCORES
@@ -505,7 +518,7 @@ def test_a_server_that_stops_in_mid_write_leaves_the_old_table(model):
                 os.kill(killed[0][0], signal.SIGKILL)  # The server then ends all its sessions, and starts again.
 
         killed = []
-        with pytest.raises(KferryError, match="Cannot (read|write) PostgreSQL database 'postgres', table"):
+        with pytest.raises(KferryError, match=r"Cannot (read|write) PostgreSQL database 'postgres', table"):
             db.score(model, "big", overwrite=True, progress=crash)
         deadline = time.monotonic() + 30
         while time.monotonic() < deadline:

@@ -114,6 +114,16 @@ def test_a_csv_scores_and_reports_as_it_does_locally(spark, local, tmp_path):
     assert (tmp_path / "local.html").read_bytes() == (tmp_path / "spark.html").read_bytes()
 
 
+def test_keep_chooses_the_columns_that_are_written(spark, local, tmp_path):
+    rows = large_table()[:100]
+    rows.write_parquet(tmp_path / "rows.parquet")
+    keep = [rows.columns[-1], rows.columns[0]]
+    score(local.model, tmp_path / "rows.parquet", tmp_path / "out.csv", engine="spark", keep=keep)
+    scored = pl.read_csv(tmp_path / "out.csv/*.csv")
+    assert scored.columns == [*keep, "cluster", "distance", "flags"]
+    assert sorted(scored["id"]) == sorted(rows["id"])
+
+
 @pytest.mark.parametrize(
     ("last_line", "message"),
     [
