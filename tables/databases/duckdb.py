@@ -19,7 +19,7 @@ from ..formats import Database
 from ..options import TableOptions
 from ..text_writers import flat
 from .names import absent_table, folded, name_parts, only_table, quote, subquery, table_title
-from .reading import Column, Frames, Selected, Stamp, arrow_frames, as_duration, file_stamp, text_as_number
+from .reading import BATCH_BYTES, Column, Frames, Selected, Stamp, arrow_frames, as_duration, file_stamp, text_as_number
 from .spool import Spool
 from .writing import (
     Encoded,
@@ -34,7 +34,7 @@ from .writing import (
     would_change,
 )
 
-_CONFIG = {"autoinstall_known_extensions": False, "python_enable_replacements": False, "threads": 2}
+_CONFIG = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
 _TABLES = """SELECT table_schema, table_name, table_type = 'BASE TABLE' FROM information_schema.tables
     WHERE table_catalog = current_database() ORDER BY ALL"""
 _NUMBER = r"U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE"
@@ -42,9 +42,11 @@ _VECTOR = re.compile(rf"({_NUMBER}|DECIMAL\(\d+,\d+\))\[\d*\]")
 _NATIVE = re.compile(rf"({_NUMBER}|DECIMAL\(\d+,\d+\)|BOOLEAN|VARCHAR|BLOB)(\[\d*\])*")
 _STREAMING_STEPS = {"SEQ_SCAN", "PROJECTION", "FILTER"}
 _STAGE = f"kferry_{uuid4().hex}"
-_CACHE_BYTES = 2**26
+_CACHE_BYTES = 2**25
 _ROW_GROUP = 122_880
-_ROWS_A_FETCH = 8192
+_CHUNK = 2048
+"""The rows that DuckDB works on at a time."""
+_FIRST_ROWS = 256
 
 
 @contextmanager
@@ -74,7 +76,7 @@ def _first_line(error: Exception) -> str:
 
 def _limit_memory(connection: Any, more: float) -> None:
     """DuckDB would keep all that it reads or writes, in up to 80% of the machine's memory."""
-    connection.execute(f"SET memory_limit = '{int(_CACHE_BYTES + more)}B'")
+    connection.execute(f"SET threads = 1; SET memory_limit = '{int(_CACHE_BYTES + more)}B'")
 
 
 def _find(connection: Any, name: str) -> Any:
@@ -134,10 +136,21 @@ class DuckDbSource:
 
     def fetch(self, selected: Sequence[Selected]) -> Frames:
         with _connect(self._path, f"Cannot read {self.name}") as connection:
+            query = f"SELECT {', '.join(each.sql for each in selected)} FROM {self._from}"
+            rows = _CHUNK
             if self._streams:
-                _limit_memory(connection, 2**21 * len(selected) + 2**27 * bool(self.vectors))
-            rows = connection.sql(f"SELECT {', '.join(each.sql for each in selected)} FROM {self._from}")
-            yield from arrow_frames(rows.to_arrow_reader(_ROWS_A_FETCH // (4 if self.vectors else 1)))
+                row_bytes = self._row_bytes(connection, query, selected)
+                _limit_memory(connection, 2**21 * len(selected) + 8 * _CHUNK * row_bytes)
+                rows = min(int(BATCH_BYTES / 4 / (row_bytes + 8)) + 1, 8 * _CHUNK)
+            yield from arrow_frames(connection.sql(query).to_arrow_reader(rows))
+
+    def _row_bytes(self, connection: Any, query: str, selected: Sequence[Selected]) -> float:
+        """What a long row may take, by the first rows and by the longest text that DuckDB has noted."""
+        first = connection.sql(f"{query} LIMIT {_FIRST_ROWS}").to_arrow_table()
+        noted = ", ".join(f"stats({each.sql})::VARCHAR" for each in selected)
+        notes = str(connection.execute(f"SELECT {noted} FROM {self._from} LIMIT 1").fetchall())
+        longest = re.findall(r"(?i)max.string.length\W+(\d+)", notes)
+        return first.nbytes / max(len(first), 1) + sum(map(int, longest))
 
 
 def _column(sql: str, declared: str) -> Column:
@@ -246,19 +259,27 @@ class _Target:
             connection.execute(f"CREATE TABLE {table} ({', '.join(f'{quote(c.name)} {c.declared}' for c in columns)})")
         indexed = "SELECT 1 FROM duckdb_tables() WHERE schema_name = ? AND table_name = ? AND index_count > 0"
         if not connection.execute(indexed, self._parts).fetchall():  # An index must fit in memory.
-            _limit_memory(connection, 2**21 * len(columns) + 8 * _ROW_GROUP * self._row_bytes)
+            _limit_memory(connection, 2**21 * len(columns) + 4 * _ROW_GROUP * self._row_bytes)
         if self.stored is not None and self._replace:
             connection.execute(f"DELETE FROM {table}")
         names = ", ".join(quote(each.name) for each in columns)
         values = ", ".join(each.value(f"c{at}") for at, each in enumerate(columns))
-        for index in range(len(self._spool)):
-            connection.register(_STAGE, _arrow(self._spool[index]))
-            for at, each in enumerate(columns):
-                if each.declared != each.stored:
-                    self._check(connection, f"c{at}", each)
-            connection.execute(f"INSERT INTO {table} ({names}) SELECT {values} FROM {_STAGE}")
+        for at, each in enumerate(columns):
+            if each.declared != each.stored:
+                self._check(connection, f"c{at}", each)
+        self._stage(connection)
+        connection.execute(f"INSERT INTO {table} ({names}) SELECT {values} FROM {_STAGE}")
+
+    def _stage(self, connection: Any) -> None:
+        """As a stream, for one statement. A transaction would hold on to each table that was registered in it."""
+        import pyarrow as pa
+
+        batches = (batch for at in range(len(self._spool)) for batch in _arrow(self._spool[at]).to_batches())
+        reader = pa.RecordBatchReader.from_batches(_arrow(self._spool[0]).schema, batches)
+        connection.register(_STAGE, reader.__arrow_c_stream__())  # Given the reader itself, pyarrow would read ahead.
 
     def _check(self, connection: Any, sql: str, column: Written) -> None:
+        self._stage(connection)
         try:
             changed = connection.execute(
                 f"SELECT {sql}::VARCHAR FROM {_STAGE} WHERE {column.is_changed(sql)} LIMIT 1"

@@ -442,6 +442,14 @@ def test_a_frame_goes_into_a_database_and_comes_back(db, model, tmp_path):
             kferry.score(model, fine, out=db.place, out_table="other")
 
 
+@only("duckdb")
+def test_long_text_late_in_a_table_fits_the_memory_that_duckdb_is_given(db, model):
+    text = "repeat(md5(i::text), CASE WHEN i < 2048 THEN 1 ELSE 1000 END)"
+    db.run(f"CREATE TABLE long AS SELECT 0 AS x, 0 AS y, {text} AS text FROM range(4096) AS n (i)")
+    db.score(model, "long")
+    assert db.rows("SELECT sum(length(text)) FROM scored") == [(2048 * 32 * 1001,)]
+
+
 def test_a_table_with_no_rows_gives_one(db, model):
     db.score(model, query="SELECT * FROM points WHERE id < 0")
     assert db.rows(SCORED) == []
