@@ -341,6 +341,15 @@ def test_append_checks_the_columns(db, model):
     assert db.rows(SCORED) == sorted(SCORES * 2)
 
 
+@only("postgres")
+def test_rows_that_need_no_cast_find_their_columns_by_name(db, model):
+    added = "note numeric DEFAULT 1, flags text, distance float8, cluster bigint"
+    db.run(f"CREATE TABLE scored ({added}, y float8, id bigint, x float8)")
+    db.score(model, append=True)
+    assert db.rows(SCORED) == SCORES
+    assert db.rows("SELECT id, x, y FROM scored") == db.rows("TABLE points")
+
+
 OWN_TYPES = {
     "postgres": {
         "numeric": "1.20e-13",
