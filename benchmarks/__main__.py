@@ -11,9 +11,22 @@ from pathlib import Path
 
 from .measure import HEADER, Bench
 
-GROUPS = ("predict", "lloyd", "fit", "segments", "frames", "formats", "files", "compare", "streaming", "spark", "sql")
+GROUPS = (
+    "predict",
+    "lloyd",
+    "fit",
+    "segments",
+    "frames",
+    "formats",
+    "files",
+    "compare",
+    "streaming",
+    "spark",
+    "sql",
+    "databases",
+)
 PACKAGES = ("api", "model", "exporters", "engine", "tables", "scorers", "clustering", "reporting", "pipeline")
-QUICK_GROUPS = GROUPS[:-3]
+QUICK_GROUPS = GROUPS[:-4]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; all by default")
