@@ -34,8 +34,8 @@ def run(bench):
         for k, peer in ((1000, _faiss), (50, _scikit_learn)):
             _compare(bench, name, rows, k, "swap", peer)
             _compare(bench, name, rows, k, "quick", _superkmeans)
-    noise = np.random.default_rng(0).standard_normal((50_000, 10), np.float32)
-    _compare(bench, "noise", noise, 10_000, "swap", _faiss)
+    noise = np.random.default_rng(0).standard_normal((500_000, 10), np.float32)
+    _compare(bench, "noise", noise[:50_000], 10_000, "swap", _faiss)
 
     name, rows = next(iter(tables.items()))
     for k in (1000, 50):
@@ -44,7 +44,7 @@ def run(bench):
         ours = bench.time(lambda: KMeans(k).fit(whole))  # noqa: B023
         fewer_rows, fewer_clusters = (
             bench.time(lambda: KMeans(count).fit(part))  # noqa: B023
-            for part, count in ((np.ascontiguousarray(whole[::10]), min(k, len(whole) // 10)), (whole, k // 10))
+            for part, count in ((np.ascontiguousarray(whole[::10]), k), (whole, k // 10))
         )
         note = (
             f"{ours / fewer_rows:.1f}× the time for a tenth of the rows, {ours / fewer_clusters:.1f}× for a tenth of k"

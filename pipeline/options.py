@@ -72,7 +72,7 @@ class EngineOptions(ThreadOptions):
     engine: Literal["local", "spark"] = "local"
     """Run in this process, or on Apache Spark."""
     master: Annotated[str | None, Form("URL")] = None
-    """The Spark master. By default local[*]."""
+    """The Spark master, or the sc:// address of a Spark Connect server. By default SPARK_REMOTE, or else local[*]."""
     spark_conf: Annotated[Mapping[str, str] | None, Form("K=V", _spark_settings, gather=list)] = None
     """Settings for Spark, by key."""
     notify: Annotated[Callable[[str], None], PYTHON_ONLY] = _ignore

@@ -108,7 +108,7 @@ class DeltaPart:
 
     def pieces(self, request: Request) -> Iterator[Piece]:
         done = 0
-        for frame in self._frames(self.columns if request.whole else list(request.columns)):
+        for frame in self._frames(list(dict.fromkeys([*request.passed(self.columns), *request.columns]))):
             progress = min((done + frame.height) / max(self._about_rows, 1), 1.0)
             for piece in _part(self.name, frame, done + 1).pieces(request):
                 yield Piece(piece.parse, progress)

@@ -53,15 +53,16 @@ class OutTableOptions(Options):
     out_table: Annotated[str | None, Form("NAME", _sql_text)] = None
     """The table to write, if `out` is a database."""
     append: bool = False
-    """Add the rows to that table, if it exists."""
+    """Add the rows to that table, or to a Delta table, if it exists."""
 
-    def check_unused(self) -> None:
+    def check_no_database(self, is_delta: bool) -> None:
         """For an output that is no database."""
-        if self.out_table is not None or self.append:
+        kinds = "a postgresql:// URL, or a .duckdb or .sqlite file"
+        if self.out_table is not None:
+            raise UsageError(f"{option('out_table')} needs a database as {option('out')}: {kinds}")
+        if self.append and not is_delta:
             raise UsageError(
-                f"{option('append', True) if self.append else option('out_table')} needs a database as "
-                f"{option('out')}: "
-                "a postgresql:// URL, or a .duckdb or .sqlite file"
+                f"{option('append', True)} needs a database as {option('out')}: {kinds}. A Delta table will do too"
             )
 
 

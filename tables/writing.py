@@ -21,6 +21,7 @@ from .table import Table
 from .text_writers import DelimitedWriter, JsonLinesWriter
 
 _GZIP_LEVEL = 3
+_STDOUT = ("-", "/dev/stdout")
 
 
 class Writer(Protocol):
@@ -50,8 +51,15 @@ def open_writer(
         from .databases import database_writer
 
         return database_writer(kind, os.fsdecode(out), table, into, overwrite, alongside)
+    with output_errors(path := user_path(out)):
+        to_delta = str(out) not in _STDOUT and is_delta(path)
     if into:
-        into.check_unused()
+        into.check_no_database(to_delta)
+    if to_delta:
+        from .delta_writer import delta_writer
+
+        append = into is not None and into.append
+        return delta_writer(path, table, overwrite=overwrite, append=append, inputs=inputs, alongside=alongside)
     return _file_writer(out, table, overwrite, inputs, alongside)
 
 
@@ -59,15 +67,7 @@ def open_writer(
 def _file_writer(
     out: str | os.PathLike[str], table: Table, overwrite: bool, inputs: Iterable[Path], alongside: Alongside
 ) -> Iterator[Writer]:
-    path, is_stdout = user_path(out), str(out) in ("-", "/dev/stdout")
-    with output_errors(path):
-        to_delta = not is_stdout and is_delta(path)
-    if to_delta:
-        from .delta_writer import delta_writer
-
-        with delta_writer(path, table, overwrite=overwrite, inputs=inputs, alongside=alongside) as writer:
-            yield writer
-        return
+    path, is_stdout = user_path(out), str(out) in _STDOUT
     with output_errors("standard output" if is_stdout else path), ExitStack() as stack:
         is_stream = is_stdout or path.is_fifo() or path.is_char_device()
         format, scratch = _format(path, TableFormat.CSV if is_stream else None), None

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import re
 import signal
 import sys
 import threading
@@ -30,6 +31,8 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 _RETRY_SECONDS = 0.01
+_ADDRESS = re.compile(r"://|password\s*=|:.*@", re.IGNORECASE)
+"""An argument that may hold a password."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -87,7 +90,10 @@ def _run(arguments: list[str]) -> int:
         return stop.exit_code
     except typer.TyperException as error:
         topic = f"kferry {arguments[0]}" if arguments[0] in COMMANDS else "kferry"
-        console.error(f"{error.format_message()}\nSee `{topic} --help`.")
+        message = error.format_message()
+        for secret in filter(_ADDRESS.search, arguments):
+            message = message.replace(secret, "...").replace(repr(secret)[1:-1], "...")
+        console.error(f"{message}\nSee `{topic} --help`.")
         return BAD_INPUT
     return 0
 
