@@ -38,6 +38,7 @@ _PATIENT_CLUSTERS = 200
 _DISTANT_POWER = 4
 _CLUSTERS_PER_PASS = 64
 """Comparing every row with this many centers takes about as long as a pass."""
+_MOST_QUICK_PASSES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +119,10 @@ class _Search:
             found.rows = len(self._weights)
             self._steps(1)
         self._split_until(most)
-        self._look()
+        if self._settings.search != "quick" or self._k <= _MOST_QUICK_PASSES * _CLUSTERS_PER_PASS:
+            self._look()
+        else:
+            self._steps(1)
 
     def _split_until(self, most: int) -> None:
         """It ends early if no cluster can be split."""
