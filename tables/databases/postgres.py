@@ -57,12 +57,15 @@ _TYPE = """WITH RECURSIVE chain AS (
     FROM chain JOIN pg_type USING (oid), LATERAL (SELECT typnamespace = 'pg_catalog'::regnamespace) AS b (is_built_in)
     WHERE chain.typbasetype = 0"""
 _LOCKED = "SELECT relation::int8 FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation'"
-_FAMILY = """WITH RECURSIVE
-    below (id) AS (SELECT $1::int8::oid UNION SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = id),
+_BELOW = """WITH RECURSIVE
+    below (id) AS (SELECT $1::int8::oid UNION SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = id)"""
+_FAMILY = f"""{_BELOW},
     above (id) AS (SELECT $1::int8::oid UNION SELECT inhparent FROM pg_inherits JOIN above ON inhrelid = id)
     SELECT id::int8 FROM below UNION SELECT id::int8 FROM above"""
-_CASCADES = """SELECT conrelid::regclass::text FROM pg_constraint
-    WHERE confrelid = $1::int8::oid AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')"""
+_CASCADES = f"""{_BELOW} SELECT 'a foreign key', conrelid::regclass::text FROM pg_constraint
+    WHERE confrelid IN (TABLE below) AND conrelid NOT IN (TABLE below) AND confdeltype IN ('c', 'n', 'd')
+    UNION ALL SELECT 'inheritance', oid::regclass::text FROM pg_class
+    WHERE oid IN (TABLE below) AND oid <> $1::int8::oid AND NOT relispartition"""
 
 _NUMBERS = ("int2", "int4", "int8", "float4", "float8")
 _NATIVE = {
@@ -345,7 +348,7 @@ class _Target:
     def _empty(self, table: str) -> None:
         if others := self._session.rows(_CASCADES, self._id):
             raise OutputError(
-                f"{self.name}: a foreign key would carry the removal of its rows into {others[0][0]}. "
+                f"{self.name}: {others[0][0]} would carry the removal of its rows into {others[0][1]}. "
                 f"Choose another {option('out_table')}"
             )
         self._session.run(f"DELETE FROM {table}")

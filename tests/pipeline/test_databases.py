@@ -350,6 +350,30 @@ def test_rows_that_need_no_cast_find_their_columns_by_name(db, model):
     assert db.rows("SELECT id, x, y FROM scored") == db.rows("TABLE points")
 
 
+ADDED = "cluster bigint, distance double precision, flags text"
+
+
+@only("postgres")
+def test_overwrite_reaches_partitions_and_no_other_table(db, model):
+    db.run(
+        f"CREATE TABLE scored (id bigint, {ADDED}) PARTITION BY RANGE (id)",
+        "CREATE TABLE part PARTITION OF scored (PRIMARY KEY (id)) DEFAULT",
+        "INSERT INTO scored (id) VALUES (1)",
+    )
+    db.score(model, keep="id", overwrite=True)
+    assert db.rows(SCORED) == SCORES
+    db.run(
+        "CREATE TABLE notes (id bigint REFERENCES part ON DELETE CASCADE)",
+        f"CREATE TABLE parent (id bigint, {ADDED})",
+        "CREATE TABLE archive () INHERITS (parent)",
+    )
+    for out_table, other in (("scored", "notes"), ("parent", "archive")):
+        db.run(f"INSERT INTO {other} (id) VALUES (1)")
+        with pytest.raises(OutputError, match=f"removal of its rows into {other}"):
+            db.score(model, keep="id", out_table=out_table, overwrite=True)
+        assert db.rows(f"SELECT id FROM {other}") == [(1,)]
+
+
 OWN_TYPES = {
     "postgres": {
         "numeric": "1.20e-13",
