@@ -32,6 +32,7 @@ from .writing import (
     changed_meanwhile,
     in_microseconds,
     not_a_table,
+    rows_held_back,
     would_change,
 )
 
@@ -66,6 +67,8 @@ _CASCADES = f"""{_BELOW} SELECT 'a foreign key', conrelid::regclass::text FROM p
     WHERE confrelid IN (TABLE below) AND conrelid NOT IN (TABLE below) AND confdeltype IN ('c', 'n', 'd')
     UNION ALL SELECT 'inheritance', oid::regclass::text FROM pg_class
     WHERE oid IN (TABLE below) AND oid <> $1::int8::oid AND NOT relispartition"""
+_HOOKS = f"""{_BELOW} SELECT 1 FROM pg_trigger WHERE tgrelid IN (TABLE below) AND NOT tgisinternal
+    UNION ALL SELECT 1 FROM pg_rewrite WHERE ev_class IN (TABLE below)"""
 
 _NUMBERS = ("int2", "int4", "int8", "float4", "float8")
 _NATIVE = {
@@ -97,10 +100,11 @@ class _Session:
     def __init__(self, connection: Any) -> None:
         self.connection = connection
 
-    def run(self, sql: str) -> None:
+    def run(self, sql: str) -> int:
+        """Gives the number of rows that changed."""
         with self.connection.cursor() as cursor:
             cursor.adbc_statement.set_sql_query(sql)
-            cursor.adbc_statement.execute_update()
+            return cursor.adbc_statement.execute_update()
 
     def rows(self, sql: str, *values: Any) -> list[Any]:
         with self.connection.cursor() as cursor:
@@ -279,7 +283,7 @@ class _Target:
         self._session, self._thread = session, thread
         self._sending: Future[None] | None = None
         self._columns: Sequence[Written] = ()
-        self._staged = False
+        self._staged, self._has_hooks, self._rows = False, False, 0
         self.name = table_title(session.title, table)
         self.stored: Sequence[Stored] | None = None
         self.changes: set[Stamp] = set()
@@ -338,9 +342,11 @@ class _Target:
                 session.run(f"LOCK TABLE {table} IN {'SHARE ROW' if replace else 'ROW'} EXCLUSIVE MODE")
                 if [Stored(*row[:3]) for row in session.rows(_COLUMNS, self._id)] != self.stored:
                     raise changed_meanwhile(self.name)
+                self._has_hooks = bool(session.rows(_HOOKS, self._id))
                 if replace:
                     self._empty(table)
-            if any(not each.carrier == each.declared == each.stored for each in columns):
+            # Triggers and rules get one INSERT, which counts the rows that they let in. COPY would pass rules by.
+            if self._has_hooks or any(not each.carrier == each.declared == each.stored for each in columns):
                 carriers = ", ".join(f"c{at} {each.carrier}" for at, each in enumerate(columns))
                 session.run(f"CREATE TEMPORARY TABLE {_STAGE} ({carriers}) ON COMMIT DROP")
                 self._staged = True
@@ -352,10 +358,13 @@ class _Target:
                 f"Choose another {option('out_table')}"
             )
         self._session.run(f"DELETE FROM {table}")
+        if self._has_hooks and self._session.rows(f"SELECT 1 FROM {table} LIMIT 1"):
+            raise rows_held_back(self.name, "deleted")
 
     def add(self, frame: pl.DataFrame) -> None:
         """The server takes one batch while the next is fetched."""
         self._wait()
+        self._rows += len(frame)
         self._sending = self._thread.submit(self._send, frame)
 
     def _wait(self) -> None:
@@ -389,10 +398,12 @@ class _Target:
         names = ", ".join(quote(each.name) for each in self._columns)
         values = ", ".join(each.value(f"c{at}") for at, each in enumerate(self._columns))
         with self.errors():
-            self._session.run(
+            added = self._session.run(
                 f"INSERT INTO {quote(*self._parts)} ({names}) OVERRIDING SYSTEM VALUE "
                 f"SELECT {values} FROM pg_temp.{_STAGE}"
             )
+        if added < self._rows:
+            raise rows_held_back(self.name, "added")
 
     @contextmanager
     def errors(self) -> Iterator[None]:

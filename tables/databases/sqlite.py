@@ -30,6 +30,7 @@ from .writing import (
     changed_meanwhile,
     database_file,
     not_a_table,
+    rows_held_back,
     would_change,
 )
 
@@ -216,7 +217,7 @@ class _Target:
     def __init__(self, connection: sqlite3.Connection, path: Path, table: str, name: str) -> None:
         self._connection, self._table, self.name = connection, table, name
         self._columns: Sequence[Written] = ()
-        self._replace = False
+        self._replace, self._rows = False, 0
         self.stored: Sequence[Stored] | None = self._look()
         self.changes = {file_stamp(path, self._table)}
 
@@ -259,6 +260,7 @@ class _Target:
             self._connection.execute("BEGIN")
 
     def add(self, frame: pl.DataFrame) -> None:
+        self._rows += len(frame)
         with _writing(self.name):
             for rows in frame.iter_slices(_CELLS_A_FETCH // frame.width + 1):
                 values = zip(*(column.to_list() for column in rows), strict=True)
@@ -280,8 +282,12 @@ class _Target:
             run(f"CREATE TABLE {table} ({', '.join(f'{quote(each.name)} {each.declared}' for each in columns)})")
         elif self._replace:
             run(f"DELETE FROM {table}")
+            if run(f"SELECT 1 FROM {table} LIMIT 1").fetchall():
+                raise rows_held_back(self.name, "deleted")
+        names = ", ".join(quote(each.name) for each in columns)
         # A table may ask for a row with a repeated key to be dropped without a word.
-        run(f"INSERT OR ABORT INTO {table} ({', '.join(quote(c.name) for c in columns)}) SELECT * FROM temp.{_ROWS}")
+        if run(f"INSERT OR ABORT INTO {table} ({names}) SELECT * FROM temp.{_ROWS}").rowcount < self._rows:
+            raise rows_held_back(self.name, "added")
 
     def _check(self, sql: str, column: Written, affinity: str) -> None:
         """SQLite would round some values, and store others as they are in a column that is not meant for them."""

@@ -165,6 +165,13 @@ def would_change(table: str, column: Written, why: str) -> OutputError:
     )
 
 
+def rows_held_back(table: str, what: str) -> OutputError:
+    return OutputError(
+        f"{table}: a trigger or rule kept rows from being {what}, so nothing was written. "
+        f"Choose another {option('out_table')}"
+    )
+
+
 def not_a_table(name: str) -> OutputError:
     return OutputError(f"{name} is a view, or something else that stores no rows. Choose another {option('out_table')}")
 

@@ -374,6 +374,28 @@ def test_overwrite_reaches_partitions_and_no_other_table(db, model):
         assert db.rows(f"SELECT id FROM {other}") == [(1,)]
 
 
+@only("postgres", "sqlite")
+@pytest.mark.parametrize(("event", "row", "what"), [("INSERT", "new", "added"), ("DELETE", "old", "deleted")])
+def test_a_trigger_or_rule_cannot_hold_rows_back_unnoticed(db, model, event, row, what):
+    db.score(model)
+    trigger = f"CREATE TRIGGER skip BEFORE {event} ON scored FOR EACH ROW WHEN ({row}.id = 2)"
+    hooks = {f"{trigger} BEGIN SELECT raise(IGNORE); END": "DROP TRIGGER skip"}
+    if db.kind == "postgres":
+        db.run("CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
+        hooks = {
+            f"{trigger} EXECUTE FUNCTION skip()": "DROP TRIGGER skip ON scored",
+            f"CREATE RULE skip AS ON {event} TO scored WHERE {row}.id = 2 DO INSTEAD NOTHING": "DROP RULE skip ON scored",
+        }
+    for create, drop in hooks.items():
+        db.run(create)
+        with pytest.raises(OutputError, match=f"kept rows from being {what}"):
+            db.score(model, overwrite=True)
+        assert db.rows(SCORED) == SCORES
+        db.run(drop, create.replace("id = 2", "id = 9"))
+        db.score(model, overwrite=True)
+        db.run(drop)
+
+
 OWN_TYPES = {
     "postgres": {
         "numeric": "1.20e-13",
