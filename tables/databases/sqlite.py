@@ -6,6 +6,7 @@ finds what each one holds, and a mixed one is read as text that gives each numbe
 
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -14,7 +15,7 @@ from typing import Any
 
 import polars as pl
 
-from ...model import Alongside, DataError, UsageError, option, user_path
+from ...model import Alongside, DataError, OutputError, UsageError, option, quoted, user_path
 from ..formats import Database
 from ..options import TableOptions
 from ..streams import changed_input
@@ -27,6 +28,7 @@ from .writing import (
     Stored,
     Written,
     as_output_error,
+    cannot_hold,
     changed_meanwhile,
     database_file,
     not_a_table,
@@ -37,6 +39,8 @@ from .writing import (
 _TABLES = r"""SELECT name, type = 'table' FROM main.sqlite_master
     WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY name"""
 _COLUMNS = "SELECT name, type, dflt_value IS NOT NULL OR hidden > 0, pk FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1"
+_LINKED = """SELECT DISTINCT m.name FROM main.sqlite_master AS m, pragma_foreign_key_list(m.name, 'main') AS k
+    WHERE m.type = 'table' AND ? COLLATE NOCASE IN (m.name, k."table")"""
 _ROWS = "kferry_rows"
 _SECONDS_TO_WAIT = 10
 _CELLS_A_FETCH = 2**16
@@ -218,6 +222,8 @@ class _Target:
         self._connection, self._table, self.name = connection, table, name
         self._columns: Sequence[Written] = ()
         self._replace, self._rows = False, 0
+        self._row_id: bytes | None = None
+        """The column in which SQLite puts a new number in place of NULL."""
         self.stored: Sequence[Stored] | None = self._look()
         self.changes = {file_stamp(path, self._table)}
 
@@ -228,10 +234,11 @@ class _Target:
         if not is_table:
             raise not_a_table(self.name)
         columns = self._connection.execute(_COLUMNS, (self._table, "main")).fetchall()
-        keys = sum(bool(row[3]) for row in columns)
+        keys = [row for row in columns if row[3]]
+        self._row_id = folded(keys[0][0]) if [row[1].upper() for row in keys] == ["INTEGER"] else None
         return [
-            Stored(name, declared, bool(has_default or (is_key and keys == 1 and declared.upper() == "INTEGER")))
-            for name, declared, has_default, is_key in columns
+            Stored(name, declared, bool(has_default) or folded(name) == self._row_id)
+            for name, declared, has_default, _ in columns
         ]
 
     def key(self, name: str) -> Hashable:
@@ -274,10 +281,13 @@ class _Target:
         for at, each in enumerate(columns):
             if (affinity := _affinity(each.stored)) != _affinity(each.declared) and affinity != "BLOB":
                 self._check(f"c{at}", each, affinity)
+            if folded(each.name) == self._row_id and run(f"SELECT 1 FROM temp.{_ROWS} WHERE c{at} IS NULL").fetchone():
+                raise cannot_hold(self.name, each.name, "a missing key")
         run("BEGIN IMMEDIATE")
         table = f"main.{quote(self._table)}"
         if self._look() != self.stored:
             raise changed_meanwhile(self.name)
+        orphans = self._orphans()
         if self.stored is None:
             run(f"CREATE TABLE {table} ({', '.join(f'{quote(each.name)} {each.declared}' for each in columns)})")
         elif self._replace:
@@ -288,6 +298,14 @@ class _Target:
         # A table may ask for a row with a repeated key to be dropped without a word.
         if run(f"INSERT OR ABORT INTO {table} ({names}) SELECT * FROM temp.{_ROWS}").rowcount < self._rows:
             raise rows_held_back(self.name, "added")
+        if broken := self._orphans() - orphans:
+            raise OutputError(f"{self.name}: the new rows would break a foreign key of {quoted(list(broken))}")
+
+    def _orphans(self) -> Counter[str]:
+        """By table, the rows that break a foreign key to or from this one. To enforce the keys would cascade."""
+        run = self._connection.execute
+        linked = run(_LINKED, (self._table,)).fetchall()
+        return Counter(row[0] for (name,) in linked for row in run(f"PRAGMA main.foreign_key_check({quote(name)})"))
 
     def _check(self, sql: str, column: Written, affinity: str) -> None:
         """SQLite would round some values, and store others as they are in a column that is not meant for them."""

@@ -396,6 +396,27 @@ def test_a_trigger_or_rule_cannot_hold_rows_back_unnoticed(db, model, event, row
         db.run(drop)
 
 
+@only("postgres", "sqlite")
+def test_the_keys_of_a_table_hold(db, model):
+    db.run(
+        "CREATE TABLE known (id integer PRIMARY KEY)",
+        "INSERT INTO known SELECT id FROM points",
+        f"CREATE TABLE scored (id integer PRIMARY KEY REFERENCES known, {ADDED})",
+        "CREATE TABLE notes (id integer REFERENCES Scored DEFERRABLE INITIALLY DEFERRED)",
+    )
+    db.score(model, keep="id", append=True)
+    db.run("INSERT INTO notes VALUES (6)")
+    db.score(model, keep="id", overwrite=True)
+    for query, message in {
+        "SELECT * FROM points WHERE id < 6": "foreign key",
+        "SELECT id + 1 AS id, x, y FROM points": "foreign key",
+        "SELECT nullif(id, 6) AS id, x, y FROM points": "not-null|missing key",
+    }.items():
+        with pytest.raises(OutputError, match=message):
+            db.score(model, query=query, keep="id", overwrite=True)
+    assert db.rows(SCORED) == SCORES
+
+
 OWN_TYPES = {
     "postgres": {
         "numeric": "1.20e-13",
