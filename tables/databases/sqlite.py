@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,7 @@ _SECONDS_TO_WAIT = 10
 _CELLS_A_FETCH = 2**16
 _FIRST_ROWS = 64
 _EXACT = 2**53
+_SAFE_DIGITS = 15
 _MIXED = "mixed"
 _FLAG, _INTEGER, _LONG, _REAL, _TEXT, _BLOB = (2**bit for bit in range(6))
 """What a value is: 0 or 1, another whole number, one too long for a float, and so on."""
@@ -313,6 +315,8 @@ class _Target:
         if affinity == "TEXT":
             changed = f"typeof({sql}) = 'real' AND CAST(CAST({sql} AS TEXT) AS REAL) <> {sql}"
         elif affinity == "NUMERIC":  # Dates have it too, and text that is no number stays as it is.
-            return
-        if found := self._connection.execute(f"SELECT {sql} FROM temp.{_ROWS} WHERE {changed} LIMIT 1").fetchone():
-            raise would_change(self.name, column, f"one is {str(found[0])[:100]!r}")
+            changed = f"typeof({sql}) = 'text' AND length({sql}) > {_SAFE_DIGITS} AND NOT {changed}"
+        select = f"SELECT {sql}, CAST({sql} AS NUMERIC) FROM temp.{_ROWS} WHERE {changed}"
+        for value, number in self._connection.execute(select):
+            if affinity != "NUMERIC" or Decimal(value) != Decimal(repr(number)):
+                raise would_change(self.name, column, f"one is {str(value)[:100]!r}")

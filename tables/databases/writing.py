@@ -18,7 +18,8 @@ from ..values import unnamed
 from .reading import DatabasePart, Stamp
 
 _TEXT = re.compile(r"text|varchar|character|bpchar|name$", re.IGNORECASE)
-_EXACT_NUMBER = re.compile(r"(numeric|decimal|u?(tiny|small|big|huge)?int(eger)?)\b", re.IGNORECASE)
+_EXACT_NUMBER = re.compile(r"(numeric|decimal)\(\d+,((?P<scale>\d+)|-\d+)\)|u?(tiny|small|big|huge)?int(eger)?")
+_MOMENT = re.compile(r"date|timestamp(_m?s|\(\d\))?( with(out)? time zone)?")
 
 
 class Encoded(NamedTuple):
@@ -51,14 +52,29 @@ class Written:
 
     def is_changed(self, sql: str) -> str:
         """A condition for PostgreSQL and DuckDB. Text has many spellings of one value, so it is judged by that."""
-        common = self.declared
-        if _TEXT.match(common) and not _TEXT.match(self.stored):
-            is_date = self.stored.lower() == "date"
-            common = "float8" if _EXACT_NUMBER.match(self.stored) else "timestamp" if is_date else self.stored
-        before, after = f"CAST(CAST({sql} AS {self.declared}) AS {common})", f"CAST({self.value(sql)} AS {common})"
-        if common.lower() in ("json", "xml"):  # They have no equality.
-            before, after = f"CAST({before} AS text)", f"CAST({after} AS text)"
-        return f"{before} IS DISTINCT FROM {after}"
+        before, after, stored = f"CAST({sql} AS {self.declared})", self.value(sql), self.stored.lower()
+
+        def differs(common: str, value: str = after) -> str:
+            sides = [f"CAST({each} AS {common})" for each in (before, value)]
+            if common.lower() in ("json", "xml"):  # They have no equality.
+                sides = [f"CAST({each} AS text)" for each in sides]
+            return " IS DISTINCT FROM ".join(sides)
+
+        def matches(pattern: str) -> str:
+            return f"regexp_replace({before}, '{pattern}', '') <> {before}"
+
+        if not _TEXT.match(self.declared) or _TEXT.match(stored):
+            return differs(self.declared)
+        if number := _EXACT_NUMBER.fullmatch(stored):  # A float is blind to the last digits of a long number.
+            too_fine = matches(f"[.]{'[0-9]' * int(number['scale'] or 0)}0*[1-9][0-9]* *$")
+            return f"{differs('float8')} OR {too_fine}"
+        if stored in ("real", "float"):  # 18.7 comes back as it is, though not as the same float8.
+            return f"{differs('float8')} AND {differs('float8', f'CAST({after} AS text)')}"
+        if stored in ("double", "double precision"):
+            return f"abs({after}) >= {2**53} AND {matches('^ *[-+]?[0-9]+ *$')}"
+        return differs(
+            "timestamptz" if _MOMENT.fullmatch(stored) else re.sub(r"^(time|interval)\(\d\)", r"\1", self.stored)
+        )
 
 
 class Target(Protocol):

@@ -417,6 +417,32 @@ def test_the_keys_of_a_table_hold(db, model):
     assert db.rows(SCORED) == SCORES
 
 
+@pytest.mark.parametrize(
+    ("kind", "fits", "changes", "in_sqlite"),
+    [
+        ("numeric(30,2)", "1234567890123.2500", "12345678901234567890.129", True),
+        ("bigint", "9007199254740993", "9007199254740992.4", False),
+        ("double precision", "0.30000000000000004", "9007199254740993", True),
+        ("real", "18.7", "16777217", False),
+        ("timestamp", "2020-01-01T10:00:00Z", "2020-01-01 10:00:00+03:17", False),
+        ("timestamp(0)", "2020-01-01 10:00:00.000", "2020-01-01 10:00:00.6", False),
+    ],
+)
+def test_text_goes_into_a_typed_column_only_with_its_value(db, model, monkeypatch, kind, fits, changes, in_sqlite):
+    monkeypatch.setenv("PGTZ", "UTC")
+    db.run(f"CREATE TABLE scored (v {kind}, {ADDED})")
+
+    def append(text):
+        rows = pl.DataFrame({"x": 0.0, "y": 0.0, "v": [text, None]})
+        kferry.score(model, rows, out=db.place, out_table="scored", keep="v", append=True)
+
+    append(fits)
+    if in_sqlite or db.kind != "sqlite":
+        with pytest.raises(OutputError, match="cannot hold the new values unchanged"):
+            append(changes)
+    assert db.rows("SELECT count(*) FROM scored") == [(2,)]
+
+
 OWN_TYPES = {
     "postgres": {
         "numeric": "1.20e-13",
