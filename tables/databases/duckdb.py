@@ -37,6 +37,8 @@ from .writing import (
 _CONFIG = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
 _TABLES = """SELECT table_schema, table_name, table_type = 'BASE TABLE' FROM information_schema.tables
     WHERE table_catalog = current_database() ORDER BY ALL"""
+_COLUMNS = """SELECT column_name, data_type, column_default IS NOT NULL FROM duckdb_columns()
+    WHERE database_name = current_database() AND schema_name = ? AND table_name = ? ORDER BY column_index"""
 _NUMBER = r"U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE"
 _VECTOR = re.compile(rf"({_NUMBER}|DECIMAL\(\d+,\d+\))\[\d*\]")
 _NATIVE = re.compile(rf"({_NUMBER}|DECIMAL\(\d+,\d+\)|BOOLEAN|VARCHAR|BLOB)(\[\d*\])*")
@@ -59,9 +61,8 @@ def _connect(path: Path, name: str, read_only: bool = True) -> Iterator[Any]:
         with driver.connect(str(path.absolute()), read_only, _CONFIG) as connection:
             # A database file is data: its views get no way to other files, or to the network.
             if connection.execute("SELECT current_setting('enable_external_access')").fetchone()[0]:
-                spill = Path(
-                    tempfile.gettempdir(), f"kferry-{uuid4().hex}"
-                )  # DuckDB makes it if need be, and removes it.
+                # DuckDB makes this folder if need be, and removes it.
+                spill = Path(tempfile.gettempdir(), f"kferry-{uuid4().hex}")
                 connection.execute("SET temp_directory = ?", [str(spill)])
                 connection.execute("SET enable_external_access = false")
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
@@ -218,8 +219,7 @@ class _Target:
         *self._parts, is_table = found
         if not is_table:
             raise not_a_table(self.name)
-        described = connection.execute(f"DESCRIBE {quote(*self._parts)}").fetchall()
-        return [Stored(name, declared, default is not None) for name, declared, _, _, default, _ in described]
+        return [Stored(*row) for row in connection.execute(_COLUMNS, self._parts).fetchall()]
 
     def key(self, name: str) -> Hashable:
         return folded(name)

@@ -443,6 +443,13 @@ def test_text_goes_into_a_typed_column_only_with_its_value(db, model, monkeypatc
     assert db.rows("SELECT count(*) FROM scored") == [(2,)]
 
 
+def test_a_generated_column_fills_itself(db, model):
+    kept = "STORED" * (db.kind == "postgres")
+    db.run(f"CREATE TABLE scored (twice bigint GENERATED ALWAYS AS (id * 2) {kept}, id bigint, {ADDED})")
+    db.score(model, keep="id", append=True)
+    assert db.rows("SELECT twice FROM scored ORDER BY id") == [(2 * id,) for id in range(1, 7)]
+
+
 OWN_TYPES = {
     "postgres": {
         "numeric": "1.20e-13",
