@@ -91,7 +91,8 @@ def _run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         topic = f"kferry {arguments[0]}" if arguments[0] in COMMANDS else "kferry"
         message = error.format_message()
-        for secret in filter(_ADDRESS.search, arguments):
+        values = [re.sub(r"^--[\w-]+=|^-\w", "", each) for each in arguments]  # As in --seed=7 or -k3.
+        for secret in sorted(filter(_ADDRESS.search, values), key=len, reverse=True):
             message = message.replace(secret, "...").replace(repr(secret)[1:-1], "...")
         console.error(f"{message}\nSee `{topic} --help`.")
         return BAD_INPUT

@@ -26,6 +26,7 @@ from polars.testing import assert_frame_equal
 import kferry
 from kferry.model import DataError, KferryError, MissingDependencyError, OutputError, UsageError
 from kferry.pipeline.cli import main
+from kferry.pipeline.cli.running import COMMANDS
 from kferry.pipeline.scoring import DriftError
 from kferry.tables import TableOptions, open_table
 from tests.servers import postgres_server
@@ -681,6 +682,30 @@ def test_a_password_is_never_shown(postgres_url, model, tmp_path, capsys):
     assert main(["score", model, *source, "--out", url, "--out-table", "u", "--max-drift", "0"]) == 1
     assert "ret7" not in "".join(capsys.readouterr())
     assert not [path for path in tmp_path.iterdir() if b"ret7" in path.read_bytes()]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_password_in_the_wrong_place_is_neither_shown_nor_stored(command, model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("rows.csv").write_text("x,y\n0,1\n10,1\n0,2\n")
+    usual = {
+        "train": ["rows.csv", "--out", "new", "-k", "2"],
+        "score": [model, "rows.csv", "--out", "new.csv"],
+        "convert": [model, "--out", "new.pmml"],
+        "report": [model, "rows.csv", "--out", "new.html"],
+        "rename": [model, "--names", "a,b"],
+        "compare": ["rows.csv", "rows.csv", "--key", "x"],
+    }.get(command, [model])
+    main([command, "--help"])
+    flags = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", capsys.readouterr().out, re.MULTILINE))
+    url, settings = f"postgresql://me:secret7@/shop?host={tmp_path}", f"host={tmp_path} password=secret7"
+    trials = [[*usual, f"{flag}={url}"] for flag in sorted(flags | {"--unknown"})]
+    for address in (url, settings):
+        trials += [[*usual[:at], address, *usual[at + 1 :]] for at in range(len(usual) + 1)]
+    for arguments in [[url], *([command, *each] for each in trials)]:
+        assert main(arguments) == 2, arguments
+        assert "secret7" not in "".join(capsys.readouterr()), arguments
+    assert os.listdir() == ["rows.csv"]  # noqa: PTH208
 
 
 def test_a_server_that_is_absent_or_silent_is_named_in_seconds(tmp_path, monkeypatch):
