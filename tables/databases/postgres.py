@@ -57,6 +57,10 @@ _TYPE = """WITH RECURSIVE chain AS (
         CASE WHEN is_built_in AND typsend <> 0 AND typname !~ '^_?(reg|aclitem)' THEN typsend::text END
     FROM chain JOIN pg_type USING (oid), LATERAL (SELECT typnamespace = 'pg_catalog'::regnamespace) AS b (is_built_in)
     WHERE chain.typbasetype = 0"""
+_BENEATH = """WITH RECURSIVE chain (id, modifier, depth) AS (
+        SELECT atttypid, atttypmod, 0 FROM pg_attribute WHERE attrelid = $1::int8::oid AND attname::text = $2
+        UNION ALL SELECT typbasetype, typtypmod, depth + 1 FROM pg_type JOIN chain ON oid = id WHERE typbasetype <> 0)
+    SELECT format_type(id, modifier) FROM chain ORDER BY depth DESC LIMIT 1"""
 _LOCKED = "SELECT relation::int8 FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation'"
 _BELOW = """WITH RECURSIVE
     below (id) AS (SELECT $1::int8::oid UNION SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = id)"""
@@ -386,10 +390,12 @@ class _Target:
             return
         for at, each in enumerate(self._columns):
             if each.declared != each.stored:
+                # Two casts to a domain would round alike, and so hide the change.
+                beneath = replace(each, stored=self._session.rows(_BENEATH, self._id, each.name)[0][0])
                 try:
                     with _errors():
                         changed = self._session.rows(
-                            f"SELECT c{at}::text FROM pg_temp.{_STAGE} WHERE {each.is_changed(f'c{at}')} LIMIT 1"
+                            f"SELECT c{at}::text FROM pg_temp.{_STAGE} WHERE {beneath.is_changed(f'c{at}')} LIMIT 1"
                         )
                 except DataError as error:
                     raise would_change(self.name, each, error.message) from None

@@ -451,6 +451,14 @@ def test_a_generated_column_fills_itself(db, model):
     assert db.rows("SELECT twice FROM scored ORDER BY id") == [(2 * id,) for id in range(1, 7)]
 
 
+@only("postgres")
+def test_a_domain_is_checked_as_the_type_beneath_it(db, model):
+    db.run("CREATE DOMAIN short AS varchar(3)", "CREATE DOMAIN code AS short", f"CREATE TABLE scored (v code, {ADDED})")
+    db.score(model, query="SELECT x, y, 'abc' AS v FROM points", keep="v", append=True)
+    with pytest.raises(OutputError, match=r"is code.*one is 'abcdef'"):
+        db.score(model, query="SELECT x, y, 'abcdef' AS v FROM points", keep="v", append=True)
+
+
 OWN_TYPES = {
     "postgres": {
         "numeric": "1.20e-13",
