@@ -14,9 +14,7 @@ from ...model.options import Declaration, Options, declarations
 CHECK_FAILED = 1
 """The exit status for drift, or for a difference from a runtime."""
 
-_URL = re.compile(r"(?i)postgres(ql)?(\+\w+)?:/+([^\s:/@]*:\S+@|\S*password=)")
-_SETTINGS = re.compile(r"(?i)^(?=.*\b(host|dbname|user)=)(\w+=\S* +)*password=")
-"""libpq's other form of address."""
+_URL_WITH_PASSWORD = re.compile(r"(?i)postgres(ql)?(\+\w+)?:/+([^\s:/@]*:\S+@|\S*password=)")
 
 
 def command(job: type[Options]) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -27,7 +25,7 @@ def command(job: type[Options]) -> Callable[[Callable[..., None]], Callable[...,
         def run(**values: Any) -> None:
             given = {name: value for name, value in values.items() if value is not None and value is not False}
             for name, value in given.items():
-                _refuse_stray_password(declared[name], value if isinstance(value, list) else [value])
+                _refuse_stray_password(declared[name], value)
             function(**{name: (declared[name].form.gather or _same)(value) for name, value in given.items()})
 
         parameters = [_parameter(each, set(declared)) for each in declared.values()]
@@ -38,16 +36,12 @@ def command(job: type[Options]) -> Callable[[Callable[..., None]], Callable[...,
     return decorate
 
 
-def _refuse_stray_password(declared: Declaration, values: list[Any]) -> None:
-    """Anywhere but in the place of a database, it would be quoted in a message or stored in a file."""
-    placeholder, text = declared.form.placeholder, "\n".join(map(str, values))
-    takes_url = declared.name in ("out", "dialect") or placeholder in ("DATA", "OLD_SCORED", "NEW_SCORED")
-    if placeholder not in ("SQL", "K=V") and (_SETTINGS.search(text) or (not takes_url and _URL.search(text))):
-        place = placeholder if declared.default is MISSING and declared.name != "out" else option(declared.name)
-        raise UsageError(
-            f"{place} was given a database's address with a password, which it does not take. "
-            "A table in PostgreSQL is named by a URL, such as postgresql://user@host/database"
-        )
+def _refuse_stray_password(declared: Declaration, value: Any) -> None:
+    """Where no table or file is expected, it would be quoted in a message or stored in the model."""
+    is_positional = declared.default is MISSING and declared.name != "out"
+    may_hold = is_positional or declared.name in ("out", "data", "dialect", "query", "new_query", "spark_conf")
+    if not may_hold and _URL_WITH_PASSWORD.search(str(value)):
+        raise UsageError(f"{option(declared.name)} does not take the URL of a database, and was given one")
 
 
 def _same(value: Any) -> Any:

@@ -18,7 +18,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ...model import KferryError, KferryWarning
+from ...model import KferryError, KferryWarning, UsageError
 from . import console
 
 COMMANDS = ("train", "score", "verify", "convert", "inspect", "report", "rename", "compare")
@@ -33,6 +33,8 @@ PIPE_CLOSED = 141
 _RETRY_SECONDS = 0.01
 _ADDRESS = re.compile(r"://|password\s*=|:.*@", re.IGNORECASE)
 """An argument that may hold a password."""
+_LIBPQ_SETTINGS = re.compile(r"(?=.*\b(host|dbname|user)=)(\w+=\S* +)*password=")
+"""A form of address that would be taken for the name of a file, and shown."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -77,6 +79,9 @@ def _status(arguments: list[str]) -> int:
 
 
 def _run(arguments: list[str]) -> int:
+    values = [re.sub(r"^--[\w-]+=|^-\w", "", each) for each in arguments]  # As in --seed=7 or -k3.
+    if any(map(_LIBPQ_SETTINGS.match, values)):
+        raise UsageError("a PostgreSQL server is named by a URL, such as postgresql://user@host:5432/database")
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     app.callback()(_kferry)
     # Only the command in use is imported, which keeps start-up short.
@@ -91,7 +96,6 @@ def _run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         topic = f"kferry {arguments[0]}" if arguments[0] in COMMANDS else "kferry"
         message = error.format_message()
-        values = [re.sub(r"^--[\w-]+=|^-\w", "", each) for each in arguments]  # As in --seed=7 or -k3.
         for secret in sorted(filter(_ADDRESS.search, values), key=len, reverse=True):
             message = message.replace(secret, "...").replace(repr(secret)[1:-1], "...")
         console.error(f"{message}\nSee `{topic} --help`.")
