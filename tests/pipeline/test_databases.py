@@ -385,7 +385,7 @@ def test_a_trigger_or_rule_cannot_hold_rows_back_unnoticed(db, model, event, row
         db.run("CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
         hooks = {
             f"{trigger} EXECUTE FUNCTION skip()": "DROP TRIGGER skip ON scored",
-            f"CREATE RULE skip AS ON {event} TO scored WHERE {row}.id = 2 DO INSTEAD NOTHING": "DROP RULE skip ON scored",
+            f"CREATE RULE r AS ON {event} TO scored WHERE {row}.id = 2 DO INSTEAD NOTHING": "DROP RULE r ON scored",
         }
     for create, drop in hooks.items():
         db.run(create)
@@ -740,6 +740,7 @@ def test_a_missing_extra_is_named_and_sqlite_needs_none(model, new_database, tmp
     ("options", "message"),
     [
         ({"table": "t"}, "table is for a PostgreSQL URL"),
+        ({"table": "t", "engine": "spark"}, "table is for a PostgreSQL URL.* a table on Spark"),
         ({"table": "t", "query": "SELECT 1"}, "do not go together"),
         ({"append": True}, "needs a database"),
         ({"out": "new.sqlite"}, "Name its table with out_table"),
