@@ -153,8 +153,8 @@ def test_an_unexpected_error_has_a_status_of_its_own(monkeypatch, capsys, kind):
     ],
 )
 def test_a_url_is_never_a_local_path(tmp_path, capsys, command):
-    assert main(command.replace("URL", "postgresql://ann:secret@127.0.0.1/db").split()) == 2
+    assert main(command.replace("URL", "ftp://ann:secret@/db").split()) == 2
     printed = "".join(capsys.readouterr())
-    assert "postgresql://... is a URL" in printed
+    assert "ftp://... is a URL" in printed
     assert "secret" not in printed
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "model.pfa"]
