@@ -8,11 +8,13 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from ...model import flag_name
+from ...model import UsageError, flag_name, option
 from ...model.options import Declaration, Options, declarations
 
 CHECK_FAILED = 1
 """The exit status for drift, or for a difference from a runtime."""
+
+_URL_WITH_PASSWORD = re.compile(r"(?i)postgres(ql)?(\+\w+)?:/+([^\s:/@]*:\S+@|\S*password=)")
 
 
 def command(job: type[Options]) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -22,6 +24,8 @@ def command(job: type[Options]) -> Callable[[Callable[..., None]], Callable[...,
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         def run(**values: Any) -> None:
             given = {name: value for name, value in values.items() if value is not None and value is not False}
+            for name, value in given.items():
+                _refuse_stray_password(declared[name], value)
             function(**{name: (declared[name].form.gather or _same)(value) for name, value in given.items()})
 
         parameters = [_parameter(each, set(declared)) for each in declared.values()]
@@ -30,6 +34,14 @@ def command(job: type[Options]) -> Callable[[Callable[..., None]], Callable[...,
         return run
 
     return decorate
+
+
+def _refuse_stray_password(declared: Declaration, value: Any) -> None:
+    """Where no table or file is expected, it would be quoted in a message or stored in the model."""
+    is_positional = declared.default is MISSING and declared.name != "out"
+    may_hold = is_positional or declared.name in ("out", "data", "dialect", "query", "new_query", "spark_conf")
+    if not may_hold and _URL_WITH_PASSWORD.search(str(value)):
+        raise UsageError(f"{option(declared.name)} does not take the URL of a database, and was given one")
 
 
 def _same(value: Any) -> Any:

@@ -32,6 +32,7 @@ from .writing import (
     changed_meanwhile,
     in_microseconds,
     not_a_table,
+    rows_held_back,
     would_change,
 )
 
@@ -56,13 +57,22 @@ _TYPE = """WITH RECURSIVE chain AS (
         CASE WHEN is_built_in AND typsend <> 0 AND typname !~ '^_?(reg|aclitem)' THEN typsend::text END
     FROM chain JOIN pg_type USING (oid), LATERAL (SELECT typnamespace = 'pg_catalog'::regnamespace) AS b (is_built_in)
     WHERE chain.typbasetype = 0"""
+_BENEATH = """WITH RECURSIVE chain (id, modifier, depth) AS (
+        SELECT atttypid, atttypmod, 0 FROM pg_attribute WHERE attrelid = $1::int8::oid AND attname::text = $2
+        UNION ALL SELECT typbasetype, typtypmod, depth + 1 FROM pg_type JOIN chain ON oid = id WHERE typbasetype <> 0)
+    SELECT format_type(id, modifier) FROM chain ORDER BY depth DESC LIMIT 1"""
 _LOCKED = "SELECT relation::int8 FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation'"
-_FAMILY = """WITH RECURSIVE
-    below (id) AS (SELECT $1::int8::oid UNION SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = id),
+_BELOW = """WITH RECURSIVE
+    below (id) AS (SELECT $1::int8::oid UNION SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = id)"""
+_FAMILY = f"""{_BELOW},
     above (id) AS (SELECT $1::int8::oid UNION SELECT inhparent FROM pg_inherits JOIN above ON inhrelid = id)
     SELECT id::int8 FROM below UNION SELECT id::int8 FROM above"""
-_CASCADES = """SELECT conrelid::regclass::text FROM pg_constraint
-    WHERE confrelid = $1::int8::oid AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')"""
+_CASCADES = f"""{_BELOW} SELECT 'a foreign key', conrelid::regclass::text FROM pg_constraint
+    WHERE confrelid IN (TABLE below) AND conrelid NOT IN (TABLE below) AND confdeltype IN ('c', 'n', 'd')
+    UNION ALL SELECT 'inheritance', oid::regclass::text FROM pg_class
+    WHERE oid IN (TABLE below) AND oid <> $1::int8::oid AND NOT relispartition"""
+_HOOKS = f"""{_BELOW} SELECT 1 FROM pg_trigger WHERE tgrelid IN (TABLE below) AND NOT tgisinternal
+    UNION ALL SELECT 1 FROM pg_rewrite WHERE ev_class IN (TABLE below)"""
 
 _NUMBERS = ("int2", "int4", "int8", "float4", "float8")
 _NATIVE = {
@@ -94,10 +104,11 @@ class _Session:
     def __init__(self, connection: Any) -> None:
         self.connection = connection
 
-    def run(self, sql: str) -> None:
+    def run(self, sql: str) -> int:
+        """Gives the number of rows that changed."""
         with self.connection.cursor() as cursor:
             cursor.adbc_statement.set_sql_query(sql)
-            cursor.adbc_statement.execute_update()
+            return cursor.adbc_statement.execute_update()
 
     def rows(self, sql: str, *values: Any) -> list[Any]:
         with self.connection.cursor() as cursor:
@@ -276,7 +287,7 @@ class _Target:
         self._session, self._thread = session, thread
         self._sending: Future[None] | None = None
         self._columns: Sequence[Written] = ()
-        self._staged = False
+        self._staged, self._has_hooks, self._rows = False, False, 0
         self.name = table_title(session.title, table)
         self.stored: Sequence[Stored] | None = None
         self.changes: set[Stamp] = set()
@@ -335,9 +346,11 @@ class _Target:
                 session.run(f"LOCK TABLE {table} IN {'SHARE ROW' if replace else 'ROW'} EXCLUSIVE MODE")
                 if [Stored(*row[:3]) for row in session.rows(_COLUMNS, self._id)] != self.stored:
                     raise changed_meanwhile(self.name)
+                self._has_hooks = bool(session.rows(_HOOKS, self._id))
                 if replace:
                     self._empty(table)
-            if any(not each.carrier == each.declared == each.stored for each in columns):
+            # Triggers and rules get one INSERT, which counts the rows that they let in. COPY would pass rules by.
+            if self._has_hooks or any(not each.carrier == each.declared == each.stored for each in columns):
                 carriers = ", ".join(f"c{at} {each.carrier}" for at, each in enumerate(columns))
                 session.run(f"CREATE TEMPORARY TABLE {_STAGE} ({carriers}) ON COMMIT DROP")
                 self._staged = True
@@ -345,14 +358,17 @@ class _Target:
     def _empty(self, table: str) -> None:
         if others := self._session.rows(_CASCADES, self._id):
             raise OutputError(
-                f"{self.name}: a foreign key would carry the removal of its rows into {others[0][0]}. "
+                f"{self.name}: {others[0][0]} would carry the removal of its rows into {others[0][1]}. "
                 f"Choose another {option('out_table')}"
             )
         self._session.run(f"DELETE FROM {table}")
+        if self._has_hooks and self._session.rows(f"SELECT 1 FROM {table} LIMIT 1"):
+            raise rows_held_back(self.name, "deleted")
 
     def add(self, frame: pl.DataFrame) -> None:
         """The server takes one batch while the next is fetched."""
         self._wait()
+        self._rows += len(frame)
         self._sending = self._thread.submit(self._send, frame)
 
     def _wait(self) -> None:
@@ -374,10 +390,12 @@ class _Target:
             return
         for at, each in enumerate(self._columns):
             if each.declared != each.stored:
+                # Two casts to a domain would round alike, and so hide the change.
+                beneath = replace(each, stored=self._session.rows(_BENEATH, self._id, each.name)[0][0])
                 try:
                     with _errors():
                         changed = self._session.rows(
-                            f"SELECT c{at}::text FROM pg_temp.{_STAGE} WHERE {each.is_changed(f'c{at}')} LIMIT 1"
+                            f"SELECT c{at}::text FROM pg_temp.{_STAGE} WHERE {beneath.is_changed(f'c{at}')} LIMIT 1"
                         )
                 except DataError as error:
                     raise would_change(self.name, each, error.message) from None
@@ -386,10 +404,12 @@ class _Target:
         names = ", ".join(quote(each.name) for each in self._columns)
         values = ", ".join(each.value(f"c{at}") for at, each in enumerate(self._columns))
         with self.errors():
-            self._session.run(
+            added = self._session.run(
                 f"INSERT INTO {quote(*self._parts)} ({names}) OVERRIDING SYSTEM VALUE "
                 f"SELECT {values} FROM pg_temp.{_STAGE}"
             )
+        if added < self._rows:
+            raise rows_held_back(self.name, "added")
 
     @contextmanager
     def errors(self) -> Iterator[None]:

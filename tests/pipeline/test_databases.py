@@ -26,6 +26,7 @@ from polars.testing import assert_frame_equal
 import kferry
 from kferry.model import DataError, KferryError, MissingDependencyError, OutputError, UsageError
 from kferry.pipeline.cli import main
+from kferry.pipeline.cli.running import COMMANDS
 from kferry.pipeline.scoring import DriftError
 from kferry.tables import TableOptions, open_table
 from tests.servers import postgres_server
@@ -350,6 +351,114 @@ def test_rows_that_need_no_cast_find_their_columns_by_name(db, model):
     assert db.rows("SELECT id, x, y FROM scored") == db.rows("TABLE points")
 
 
+ADDED = "cluster bigint, distance double precision, flags text"
+
+
+@only("postgres")
+def test_overwrite_reaches_partitions_and_no_other_table(db, model):
+    db.run(
+        f"CREATE TABLE scored (id bigint, {ADDED}) PARTITION BY RANGE (id)",
+        "CREATE TABLE part PARTITION OF scored (PRIMARY KEY (id)) DEFAULT",
+        "INSERT INTO scored (id) VALUES (1)",
+    )
+    db.score(model, keep="id", overwrite=True)
+    assert db.rows(SCORED) == SCORES
+    db.run(
+        "CREATE TABLE notes (id bigint REFERENCES part ON DELETE CASCADE)",
+        f"CREATE TABLE parent (id bigint, {ADDED})",
+        "CREATE TABLE archive () INHERITS (parent)",
+    )
+    for out_table, other in (("scored", "notes"), ("parent", "archive")):
+        db.run(f"INSERT INTO {other} (id) VALUES (1)")
+        with pytest.raises(OutputError, match=f"removal of its rows into {other}"):
+            db.score(model, keep="id", out_table=out_table, overwrite=True)
+        assert db.rows(f"SELECT id FROM {other}") == [(1,)]
+
+
+@only("postgres", "sqlite")
+@pytest.mark.parametrize(("event", "row", "what"), [("INSERT", "new", "added"), ("DELETE", "old", "deleted")])
+def test_a_trigger_or_rule_cannot_hold_rows_back_unnoticed(db, model, event, row, what):
+    db.score(model)
+    trigger = f"CREATE TRIGGER skip BEFORE {event} ON scored FOR EACH ROW WHEN ({row}.id = 2)"
+    hooks = {f"{trigger} BEGIN SELECT raise(IGNORE); END": "DROP TRIGGER skip"}
+    if db.kind == "postgres":
+        db.run("CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
+        hooks = {
+            f"{trigger} EXECUTE FUNCTION skip()": "DROP TRIGGER skip ON scored",
+            f"CREATE RULE r AS ON {event} TO scored WHERE {row}.id = 2 DO INSTEAD NOTHING": "DROP RULE r ON scored",
+        }
+    for create, drop in hooks.items():
+        db.run(create)
+        with pytest.raises(OutputError, match=f"kept rows from being {what}"):
+            db.score(model, overwrite=True)
+        assert db.rows(SCORED) == SCORES
+        db.run(drop, create.replace("id = 2", "id = 9"))
+        db.score(model, overwrite=True)
+        db.run(drop)
+
+
+@only("postgres", "sqlite")
+def test_the_keys_of_a_table_hold(db, model):
+    db.run(
+        "CREATE TABLE known (id integer PRIMARY KEY)",
+        "INSERT INTO known SELECT id FROM points",
+        f"CREATE TABLE scored (id integer PRIMARY KEY REFERENCES known, {ADDED})",
+        "CREATE TABLE notes (id integer REFERENCES Scored DEFERRABLE INITIALLY DEFERRED)",
+    )
+    db.score(model, keep="id", append=True)
+    db.run("INSERT INTO notes VALUES (6)")
+    db.score(model, keep="id", overwrite=True)
+    for query, message in {
+        "SELECT * FROM points WHERE id < 6": "foreign key",
+        "SELECT id + 1 AS id, x, y FROM points": "foreign key",
+        "SELECT nullif(id, 6) AS id, x, y FROM points": "not-null|missing key",
+    }.items():
+        with pytest.raises(OutputError, match=message):
+            db.score(model, query=query, keep="id", overwrite=True)
+    assert db.rows(SCORED) == SCORES
+
+
+@pytest.mark.parametrize(
+    ("kind", "fits", "changes", "in_sqlite"),
+    [
+        ("numeric(30,2)", "1234567890123.2500", "12345678901234567890.129", True),
+        ("bigint", "9007199254740993", "9007199254740992.4", False),
+        ("double precision", "0.30000000000000004", "9007199254740993", True),
+        ("real", "18.7", "16777217", False),
+        ("timestamp", "2020-01-01T10:00:00Z", "2020-01-01 10:00:00+03:17", False),
+        ("timestamp(0)", "2020-01-01 10:00:00.000", "2020-01-01 10:00:00.6", False),
+    ],
+)
+def test_text_goes_into_a_typed_column_only_with_its_value(db, model, monkeypatch, kind, fits, changes, in_sqlite):
+    monkeypatch.setenv("PGTZ", "UTC")
+    db.run(f"CREATE TABLE scored (v {kind}, {ADDED})")
+
+    def append(text):
+        rows = pl.DataFrame({"x": 0.0, "y": 0.0, "v": [text, None]})
+        kferry.score(model, rows, out=db.place, out_table="scored", keep="v", append=True)
+
+    append(fits)
+    if in_sqlite or db.kind != "sqlite":
+        with pytest.raises(OutputError, match="cannot hold the new values unchanged"):
+            append(changes)
+    assert db.rows("SELECT count(*) FROM scored") == [(2,)]
+
+
+def test_a_generated_column_fills_itself(db, model):
+    kept = "STORED" * (db.kind == "postgres")
+    db.run(f"CREATE TABLE scored (twice bigint GENERATED ALWAYS AS (id * 2) {kept}, id bigint, {ADDED})")
+    db.score(model, keep="id", append=True)
+    assert db.rows("SELECT twice FROM scored ORDER BY id") == [(2 * id,) for id in range(1, 7)]
+
+
+@only("postgres")
+def test_a_domain_is_checked_as_the_type_beneath_it(db, model):
+    db.run("CREATE DOMAIN short AS varchar(3)", "CREATE DOMAIN code AS short", f"CREATE TABLE scored (v code, {ADDED})")
+    db.score(model, query="SELECT x, y, 'abc' AS v FROM points", keep="v", append=True)
+    with pytest.raises(OutputError, match=r"is code.*one is 'abcdef'"):
+        db.score(model, query="SELECT x, y, 'abcdef' AS v FROM points", keep="v", append=True)
+
+
 OWN_TYPES = {
     "postgres": {
         "numeric": "1.20e-13",
@@ -583,6 +692,30 @@ def test_a_password_is_never_shown(postgres_url, model, tmp_path, capsys):
     assert not [path for path in tmp_path.iterdir() if b"ret7" in path.read_bytes()]
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_password_in_the_wrong_place_is_neither_shown_nor_stored(command, model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("rows.csv").write_text("x,y\n0,1\n10,1\n0,2\n")
+    usual = {
+        "train": ["rows.csv", "--out", "new", "-k", "2"],
+        "score": [model, "rows.csv", "--out", "new.csv"],
+        "convert": [model, "--out", "new.pmml"],
+        "report": [model, "rows.csv", "--out", "new.html"],
+        "rename": [model, "--names", "a,b"],
+        "compare": ["rows.csv", "rows.csv", "--key", "x"],
+    }.get(command, [model])
+    main([command, "--help"])
+    flags = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", capsys.readouterr().out, re.MULTILINE))
+    url, settings = f"postgresql://me:secret7@/shop?host={tmp_path}", f"host={tmp_path} password=secret7"
+    trials = [[*usual, f"{flag}={url}"] for flag in sorted(flags | {"--unknown"})]
+    for address in (url, settings):
+        trials += [[*usual[:at], address, *usual[at + 1 :]] for at in range(len(usual) + 1)]
+    for arguments in [[url], *([command, *each] for each in trials)]:
+        assert main(arguments) == 2, arguments
+        assert "secret7" not in "".join(capsys.readouterr()), arguments
+    assert os.listdir() == ["rows.csv"]  # noqa: PTH208
+
+
 def test_a_server_that_is_absent_or_silent_is_named_in_seconds(tmp_path, monkeypatch):
     with pytest.raises(DataError, match="No such file or directory"):
         kferry.train(f"postgresql:///db?host={tmp_path}", table="t", k=2)
@@ -607,6 +740,7 @@ def test_a_missing_extra_is_named_and_sqlite_needs_none(model, new_database, tmp
     ("options", "message"),
     [
         ({"table": "t"}, "table is for a PostgreSQL URL"),
+        ({"table": "t", "engine": "spark"}, "table is for a PostgreSQL URL.* a table on Spark"),
         ({"table": "t", "query": "SELECT 1"}, "do not go together"),
         ({"append": True}, "needs a database"),
         ({"out": "new.sqlite"}, "Name its table with out_table"),
