@@ -7,7 +7,7 @@ from contextlib import suppress
 from enum import Enum
 from pathlib import Path, PurePath
 
-from ..model import DataError, UsageError, option, user_location
+from ..model import DataError, UsageError, is_s3, option, user_location, user_path
 
 
 class TableFormat(Enum):
@@ -94,16 +94,29 @@ def database_at(location: str, is_output: bool = False) -> Database | None:
             "a PostgreSQL server is named by a URL, such as postgresql://user@host:5432/database. "
             "kferry reads no other form of address, and no other kind of server"
         )
+    if is_s3(location):  # An input shows its kind when it is fetched.
+        if is_output and (kind := _DATABASE_EXTENSIONS.get(user_path(location).suffix.lower())):
+            raise database_on_s3(user_path(location), kind)
+        return None
     path, start = Path(user_location(location)), b""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
                 start = file.read(16)
-    if start == b"SQLite format 3\0":
+    return _DATABASE_EXTENSIONS.get(path.suffix.lower()) if is_output and not start else database_by_content(start)
+
+
+def database_by_content(start: bytes) -> Database | None:
+    if start.startswith(b"SQLite format 3\0"):
         return Database.SQLITE
-    if start[8:12] == b"DUCK" and 0 in start[12:]:
-        return Database.DUCKDB
-    return _DATABASE_EXTENSIONS.get(path.suffix.lower()) if is_output and not start else None
+    return Database.DUCKDB if start[8:12] == b"DUCK" and 0 in start[12:16] else None
+
+
+def database_on_s3(path: Path, kind: Database) -> UsageError:
+    return UsageError(
+        f"{path} names a {kind.value} database, which kferry uses only on a disk. "
+        "Use a local file and copy it yourself, or keep the table on S3 as Parquet or Delta"
+    )
 
 
 def check_is_delimited(start: bytes, name: str) -> None:

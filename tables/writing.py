@@ -11,7 +11,7 @@ from typing import IO, Protocol, cast
 
 import polars as pl
 
-from ..model import Alongside, OutputError, UsageError, output_errors, staged_file, user_path
+from ..model import Alongside, OutputError, UsageError, option, output_errors, staged_file, user_path
 from .batch import Batch
 from .columnar_writer import ColumnarWriter
 from .formats import EXTENSIONS, TEXT_FORMATS, TableFormat, database_at, format_by_name, is_gzip_name
@@ -47,6 +47,8 @@ def open_writer(
     The extension of `out` picks the format, and "-" is CSV on standard output. With `into`, it may be a database.
     Neither the table itself nor `inputs` are ever replaced. A closed pipe raises BrokenPipeError.
     """
+    if overwrite and into and into.append:
+        raise UsageError(f"{option('overwrite', True)} and {option('append', True)} do not go together. Choose one")
     if into and (kind := database_at(os.fsdecode(out), is_output=True)):
         from .databases import database_writer
 

@@ -37,8 +37,6 @@ def database_writer(
     """The rows appear, in one transaction, only if the block ends well."""
     if into.out_table is None:
         raise UsageError(f"{option('out')} is a {kind.value} database. Name its table with {option('out_table')}")
-    if overwrite and into.append:
-        raise UsageError(f"{option('overwrite', True)} and {option('append', True)} do not go together. Choose one")
     part = table.parts[0] if isinstance(table.parts[0], DatabasePart) else None
     with _KINDS[kind][1](location, into.out_table, alongside) as target:
         writer = DatabaseWriter(target, part, overwrite, into.append)
