@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..model import DataError, S3Error, S3Path, scratch_for
 from .folders import FileSet, matches
+from .formats import database_by_content, database_on_s3
 from .streams import Stream, changed_input
 
 _OBJECTS_AT_ONCE = 8
@@ -82,6 +83,8 @@ def _copied_streams(etags: Mapping[Path, str | None]) -> list[Stream]:
         copy = copies.folder / str(index)
         try:
             with S3Path(path).reader(etags[path]) as source, copy.open("wb") as file:
+                if kind := database_by_content(source.peek()):
+                    raise database_on_s3(path, kind)
                 while not stopped and (block := source.read(_READ_BYTES)):
                     file.write(block)
         except S3Error as error:

@@ -321,3 +321,18 @@ def test_a_local_job_loads_nothing_of_s3_or_delta(run):
     run.save("run"), ROWS.write_csv("t.csv")
     loaded = loaded_by(RUN_COMMAND, "score", "run/model.pfa", "t.csv", "--out", "out.csv")
     assert [name for name in loaded if re.match(r"botocore|deltalake|kferry\.\w+\.(s3|delta)", name)] == []
+
+
+@pytest.mark.parametrize(("name", "kind"), [("t.duckdb", "DuckDB"), ("t.sqlite", "SQLite")])
+def test_a_database_file_on_s3_is_refused(s3, run, scratch, name, kind):
+    kferry.score(run, ROWS, out=name, out_table="t")
+    old, bare = (s3.put(key, Path(name).read_bytes()) for key in (name, "bare"))
+    before, problem = s3.objects(), f"names a {kind} database, which kferry uses only on a disk"
+    for data, options in [(old, {}), (old, {"table": "t"}), (bare, {"query": "SELECT 1"})]:
+        with pytest.raises(UsageError, match=problem):
+            kferry.score(run, data, out="out.csv", **options)
+    for out, options in [(old, {"overwrite": True}), (old, {"append": True}), (f"{s3.url}/new/{name}", {})]:
+        with pytest.raises(UsageError, match=problem):
+            kferry.score(run, ROWS, out=out, out_table="t", summary="summary.json", **options)
+    assert s3.objects() == before
+    assert {each.name for each in Path().rglob("*")} == {name, scratch.name}
