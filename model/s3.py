@@ -68,14 +68,14 @@ class S3Path(LocalPath):
         with self.errors():
             return getattr(client(), operation)(Bucket=self.parts[1], Key=self.key, **arguments)
 
-    def listing(self, start: str = "", *, deep: bool = True, page: int = 1000) -> Iterator[tuple[str, str]]:
-        """The name within this folder, and the ETag, of each object whose name has this start."""
+    def listing(self, start: str = "", *, deep: bool = True, page: int = 1000) -> Iterator[tuple[str, Any]]:
+        """The name within this folder, and the ETag and Size, of each object whose name has this start."""
         folder = self.key + "/" if self.key else ""
         asked = {"Bucket": self.parts[1], "Prefix": folder + start} | ({} if deep else {"Delimiter": "/"})
         with self.errors():
             pages = client().get_paginator("list_objects_v2").paginate(**asked, PaginationConfig={"PageSize": page})
             for each in pages:
-                yield from ((found["Key"][len(folder) :], found["ETag"]) for found in each.get("Contents", ()))
+                yield from ((found["Key"][len(folder) :], found) for found in each.get("Contents", ()))
 
     def iterdir(self) -> Any:
         return (self / name for name in dict.fromkeys(name.partition("/")[0] for name, _ in self.listing()) if name)

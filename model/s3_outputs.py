@@ -21,6 +21,9 @@ _SPARE = ".kferry-new-"
 def check_object(path: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
     if path in inputs:
         raise is_an_input(path)
+    with suppress(S3Error):  # What is above the output may be closed to the user.
+        if ((S3Path(path.parent).head()) or {}).get("ContentLength"):
+            raise OutputError(f"Cannot write {path}: {path.parent} is a file, not a folder")
     if path.is_dir():
         raise OutputError(f"{path} is a folder. Name a file to write")
     if not overwrite and path.is_file():

@@ -25,15 +25,17 @@ class ObjectSet(FileSet):
     def _etags(self) -> dict[str, str]:
         first, *rest = self._pattern
         listing = S3Path(self._root).listing(re.split(r"[*?[]", first)[0], deep=bool(rest) or first == "**")
-        return {name: etag for name, etag in listing if name and not name.endswith("/")}
+        found = {name: each for name, each in listing if name and not name.endswith("/")}
+        folders = {name[: slash.start()] for name in found for slash in re.finditer("/", name)}
+        # Some tools mark a folder with an empty object of its name.
+        return {name: each["ETag"] for name, each in found.items() if each["Size"] or name not in folders}
 
     @cached_property
     def _possible_logs(self) -> list[str]:
         return [name for name in self._etags if re.search(r"/(_delta_log|\.hoodie|metadata)/", name)]
 
     def _find(self) -> list[str]:
-        folders = {name[: slash.start()] for name in self._etags for slash in re.finditer("/", name)}
-        names = [name for name in self._etags if name not in folders and matches(name.split("/"), self._pattern)]
+        names = [name for name in self._etags if matches(name.split("/"), self._pattern)]
         if odd := [name for name in names if {"", ".", ".."} & set(name.split("/"))]:
             raise DataError(f"{self._root} holds the key {odd[0]!r}, which no path can name. Rename it")
         return [name for name in names if self._is_folder or not self._has_unasked_dot(name)]

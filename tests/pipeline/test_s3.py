@@ -336,3 +336,16 @@ def test_a_database_file_on_s3_is_refused(s3, run, scratch, name, kind):
             kferry.score(run, ROWS, out=out, out_table="t", summary="summary.json", **options)
     assert s3.objects() == before
     assert {each.name for each in Path().rglob("*")} == {name, scratch.name}
+
+
+def test_an_object_with_the_name_of_a_folder_keeps_its_rows(s3):
+    s3.put("in/a.csv", CSV), s3.put("in/a.csv/b.csv", CSV), s3.put("in/c.csv", b""), s3.put("in/c.csv/d.csv", CSV)
+    assert len(read(f"{s3.url}/in")) == len(read(f"{s3.url}/in/**")) == 180
+
+
+def test_a_training_folder_is_not_hidden_behind_an_object(s3, run):
+    with pytest.raises(OutputError, match="run is a file, not a folder"):
+        run.save(s3.put("run", b"notes"), overwrite=True)
+    assert s3.objects() == {"run": b"notes"}
+    run.save(s3.put("marked", b""))
+    assert kferry.load(f"{s3.url}/marked").model.k == 3
