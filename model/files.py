@@ -59,6 +59,7 @@ def user_path(name: str | os.PathLike[str]) -> Path:
 def check_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work starts, an output that cannot or must not be written."""
     with output_errors(path):
+        _check_outside(path, inputs := list(inputs))
         if is_s3(path):
             from .s3_outputs import check_object
 
@@ -182,6 +183,14 @@ def staged_files(folder: Path, names: Sequence[str], *, overwrite: bool, inputs:
 def scratch_for(path: Path) -> AbstractContextManager[Path]:
     """A private folder on the file system of `path`, or under TMPDIR for S3. Those of killed runs are cleared."""
     return _scratch(Path(tempfile.gettempdir()) if is_s3(path) else _real(path).parent)
+
+
+def _check_outside(path: Path, inputs: Sequence[Path]) -> None:
+    """An input that is a folder, as a Delta table is, owns every file in it."""
+    above = set((path if is_s3(path) else _real(path)).parents)
+    for each in inputs:
+        if each in above if is_s3(each) else each.is_dir() and _real(each) in above:
+            raise OutputError(f"{path} would become part of the input {each}. Write it somewhere else")
 
 
 def _check_name(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:

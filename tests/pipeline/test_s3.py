@@ -349,3 +349,19 @@ def test_a_training_folder_is_not_hidden_behind_an_object(s3, run):
     assert s3.objects() == {"run": b"notes"}
     run.save(s3.put("marked", b""))
     assert kferry.load(f"{s3.url}/marked").model.k == 3
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_no_output_goes_into_an_input_delta_table(s3, run, is_local):
+    write_deltalake("lake", ROWS)
+    Path("link").symlink_to("lake")
+    lake, spelled = ("lake", "link") if is_local else [s3.put_folder("lake", Path("lake"))] * 2
+    log = f"{spelled}/_delta_log/{0:020}.json"
+    for job in (
+        lambda: kferry.score(run, lake, out="out.csv", summary=log, overwrite=True),
+        lambda: kferry.report(run, lake, out=log, overwrite=True),
+        lambda: kferry.train(lake, k=2, out=f"{spelled}/model"),
+    ):
+        with pytest.raises(OutputError, match=f"part of the input {lake}"):
+            job()
+    assert read(lake).equals(ROWS)
