@@ -60,13 +60,13 @@ class DeltaFolder:
 
     @contextmanager
     def errors(self, kind: type[KferryError], action: str) -> Iterator[None]:
-        """The library's errors have no common class, and may quote a server's answer, which may quote a key."""
+        """The library's errors have no common class, and may quote a server's answer, with a key, or the rows."""
         try:
             yield
         except (KferryError, MemoryError):
             raise
         except Exception as error:
-            reason = re.sub(r"\x1b\[[0-9;]*m|↳|Backtrace:.*", "", str(error), flags=re.DOTALL)
+            reason = re.sub(r"\x1b\[[0-9;]*m|↳|(Backtrace|Preview of invalid data):.*", "", str(error), flags=re.DOTALL)
             reason = re.sub(r"(?:<\?xml|<Error>).*?(?:<Code>(\w+)</Code>.*|$)", r"\1", " ".join(reason.split()))
             reason = re.sub(r"(?<=://)[^/\s]*@", "", reason)
             for secret in filter(None, map(self._settings.get, _SECRETS)):

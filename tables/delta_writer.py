@@ -13,7 +13,6 @@ import polars as pl
 from ..model import (
     Alongside,
     OutputError,
-    already_exists,
     check_output,
     is_an_input,
     is_s3,
@@ -33,6 +32,7 @@ _GROUP_BYTES = 2**24
 """A row group is held whole, by the writer and by each reader."""
 _SPOOLED_BYTES = 2**21
 """The library keeps many batches in flight, so each is small."""
+_LEAVE_OUT = f"Write Parquet instead, or name the other columns in {option('keep')}"
 
 
 def check_delta_output(path: Path, table: Table, inputs: Iterable[Path], may_exist: bool) -> bool:
@@ -44,7 +44,10 @@ def check_delta_output(path: Path, table: Table, inputs: Iterable[Path], may_exi
         if table.would_read(path / "part-0.parquet"):
             raise OutputError(f"{path} would become part of the input {table.name}. Write it somewhere else")
         if (exists := folder.has_log()) and not may_exist:
-            raise already_exists(path)
+            raise OutputError(
+                f"{path} already exists. Pass {option('overwrite', True)} to replace its rows. "
+                f"Scoring can also add to them, with {option('append', True)}"
+            )
         # On S3, a first write that was cut short leaves its data files.
         if (
             not exists
@@ -154,6 +157,12 @@ class DeltaWriter:
                     f"Cannot write {self._path}: it is partitioned by column {name!r}, which {problem}. "
                     "Write another table"
                 )
+        spellings: dict[str, str] = {}
+        for name in frame.columns:
+            if (other := spellings.setdefault(name.lower(), name)) != name:
+                raise OutputError(
+                    f"Cannot write {self._path}: Delta takes {other!r} and {name!r} for one column. {_LEAVE_OUT}"
+                )
         columns = {each.name: self._stored(each) for each in frame}
         return partial(self._write, pa.table(columns) if self._wanted is None else self._fitted(columns))
 
@@ -163,9 +172,10 @@ class DeltaWriter:
         with suppress(pa.ArrowException, TypeError):
             values = to_arrow(column.cast(pl.Decimal(38, 0)) if column.dtype == pl.Int128 else column)
             return values.cast(_delta_type(values.type))
+        kind = to_arrow(column.clear()).type if isinstance(column.dtype, pl.Extension) else column.dtype
         raise OutputError(
-            f"Cannot write {self._path}: column {column.name!r} has {column.dtype} values that no Delta type holds "
-            "exactly. Write Parquet instead, or leave the column out"
+            f"Cannot write {self._path}: column {column.name!r} has {kind} values that no Delta type holds "
+            f"exactly. {_LEAVE_OUT}"
         )
 
     def _fitted(self, columns: dict[str, Any]) -> Any:
