@@ -16,7 +16,6 @@ if TYPE_CHECKING:
         RowError,
         UnsupportedModelError as UnsupportedModelError,
         UsageError as UsageError,
-        already_exists,
         flag_name,
         for_python,
         for_shell,

@@ -10,21 +10,11 @@ from typing import Any
 
 import polars as pl
 
-from ..model import (
-    Alongside,
-    OutputError,
-    check_output,
-    is_an_input,
-    is_s3,
-    option,
-    output_errors,
-    quoted,
-    scratch_for,
-)
+from ..model import Alongside, OutputError, check_output, is_an_input, is_s3, option, output_errors, quoted, scratch_for
 from .batch import Batch
 from .carried import to_arrow
 from .delta import IN_ORDER, DeltaFolder
-from .folders import real_path
+from .folders import HIVE_NULL, real_path
 from .lakes import DELTA_LOG
 from .table import Table
 
@@ -151,8 +141,7 @@ class DeltaWriter:
 
         frame = batch.whole().hstack(added)
         for name in self._partitions:
-            if name not in frame or (frame[name].cast(pl.String) == "").any():
-                problem = "has empty text, which Delta would turn into null" if name in frame else "is absent"
+            if problem := _partition_problem(frame[name]) if name in frame else "is absent":
                 raise OutputError(
                     f"Cannot write {self._path}: it is partitioned by column {name!r}, which {problem}. "
                     "Write another table"
@@ -215,6 +204,18 @@ class DeltaWriter:
             raise OutputError(f"Cannot write {self._path}: column {changed[0]!r} changes its type. Write CSV instead")
         self.row_bytes = max(self.row_bytes, rows.nbytes // max(len(rows), 1))
         self._stream.write_table(rows, max(_SPOOLED_BYTES // self.row_bytes, 1))
+
+
+def _partition_problem(column: pl.Series) -> str | None:
+    """The log holds such a column's values as text, and not all come back as they were."""
+    if column.dtype == pl.Binary:
+        return "has bytes, which the Delta library would change"
+    if column.dtype.is_nested():
+        return "has nested values"
+    for text, shown in (("", "empty text"), (HIVE_NULL, HIVE_NULL)):
+        if (column.cast(pl.String) == text).any():
+            return f"has {shown}, which Delta would turn into null"
+    return None
 
 
 def _delta_type(kind: Any) -> Any:

@@ -15,7 +15,7 @@ from .formats import TEXT_FORMATS, format_by_name
 from .lakes import check_no_lake, is_folder
 from .streams import Stream
 
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class FileSet:
@@ -78,7 +78,7 @@ class FileSet:
         pairs = [[part.split("=", 1) for part in parts if "=" in part] for parts in folders]
         rows = [{unquote(key): unquote(value) for key, value in row} for row in pairs]
         keys = dict.fromkeys(key for row in rows for key in row)
-        columns = [_typed(pl.Series(key, [row.get(key) for row in rows]).replace(_HIVE_NULL, None)) for key in keys]
+        columns = [_typed(pl.Series(key, [row.get(key) for row in rows]).replace(HIVE_NULL, None)) for key in keys]
         return [[column.slice(index, 1) for column in columns if column.name in row] for index, row in enumerate(rows)]
 
 

@@ -62,10 +62,10 @@ def test_a_refused_job_adds_nothing(run):
     assert Path("s.json").exists()
 
 
-@pytest.mark.parametrize("database", ["t.duckdb", "t.sqlite"])
-def test_rows_go_to_a_database_and_back(run, database):
-    kferry.score(run, "lake", out=database, out_table="t")
-    kferry.score(run, database, out="out.delta", keep=ROWS.columns)
+@pytest.mark.parametrize("database", ["t.duckdb", "t.sqlite", None])
+def test_rows_go_to_a_database_and_back(run, database, postgres_url):
+    kferry.score(run, "lake", out=database or postgres_url, out_table="from_delta")
+    kferry.score(run, database or postgres_url, out="out.delta", table="from_delta", keep=ROWS.columns)
     assert stored("out.delta").drop(ADDED).sort("id").equals(ROWS)
 
 
@@ -96,7 +96,7 @@ def test_names_that_differ_in_case_are_refused_with_the_remedy(run):
 def test_a_broken_constraint_shows_no_row(run):
     kferry.score(run, ROWS, out="out.delta")
     DeltaTable("out.delta").alter.add_constraint({"small": "id < 100"})
-    with pytest.raises(OutputError, match="id < 100") as refusal:
+    with pytest.raises(OutputError, match="constraint `small`") as refusal:
         kferry.score(run, ROWS[:1].with_columns(id=100, kind=pl.lit("private")), out="out.delta", append=True)
     assert "private" not in str(refusal.value)
     assert len(stored("out.delta")) == 20

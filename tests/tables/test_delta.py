@@ -175,6 +175,14 @@ def test_a_partitioned_table_stays_so(tmp_path):
     assert (DeltaTable(tmp_path).partitions(), stored(tmp_path).num_rows) == ([{"group": "a"}], 2)
 
 
+@pytest.mark.parametrize("value", ["__HIVE_DEFAULT_PARTITION__", b"a", b"\xff", [1]])
+def test_a_partition_value_that_would_change_is_refused(tmp_path, value):
+    write_deltalake(tmp_path, ROWS, partition_by="group")
+    with pytest.raises(OutputError, match="partitioned by column 'group', which has"):
+        write(pl.DataFrame({"x": [1], "group": [value]}), tmp_path, overwrite=True)
+    assert DeltaTable(tmp_path).version() == 0
+
+
 def test_appending_checks_the_columns(path):
     wrong = {
         "it has no column 'more'": ROWS.with_columns(more=1),
