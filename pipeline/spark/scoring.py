@@ -84,6 +84,11 @@ class SparkJob:
                 f"{option('engine', 'spark')} writes a folder of Parquet, CSV, TSV or JSON Lines. "
                 f"Choose another {option('out')}"
             )
+        if name.rstrip("/").lower().endswith(".delta"):
+            raise UsageError(
+                f"{option('engine', 'spark')} writes no Delta table. Use {option('engine', 'local')}, or pass a "
+                "DataFrame to kferry.load(model).score, and write the one that it returns"
+            )
         source, options = _WRITERS[format]
         sources = step.binder.sources(reader.columns, reader.name, self._table.vectors)
         context = frame.sparkSession.sparkContext

@@ -23,10 +23,14 @@ def _locate(session: SparkSession, name: str) -> tuple[Any, Any]:
     return system, system.makeQualified(path)
 
 
-def first_file(session: SparkSession, name: str) -> tuple[str, bytes]:
-    """A data file of the table and its first bytes, which tell the format. Files that Spark would skip are named."""
+def _check_no_password(name: str) -> None:
     if re.match(r"[^/]+://[^/@]*:.*@|[^/]+://.*[?&;](password|pwd|token)=", name, re.IGNORECASE):
         raise UsageError("Spark takes no password in the URL of a table. Put it in Spark's own configuration")
+
+
+def first_file(session: SparkSession, name: str) -> tuple[str, bytes]:
+    """A data file of the table and its first bytes, which tell the format. Files that Spark would skip are named."""
+    _check_no_password(name)
     if is_connect(session):
         return ConnectListing(session, name).first_file()
     try:
@@ -41,6 +45,7 @@ def staged_folder(
     session: SparkSession, name: str, overwrite: bool, inputs: Sequence[str], alongside: Alongside = nullcontext
 ) -> Iterator[str]:
     """Yield a hidden, private folder for Spark to write, which becomes `name` if the block ends well."""
+    _check_no_password(name)
     system, path = _locate(session, name)
     if system.exists(path):
         inside = path.toUri().toString().rstrip("/") + "/"

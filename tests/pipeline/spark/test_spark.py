@@ -309,6 +309,20 @@ def test_folders_that_spark_would_misread(spark, tmp_path):
                 train(tmp_path / name, k=2, engine="spark")
 
 
+def test_an_output_with_a_password_is_refused_unquoted(spark):
+    with pytest.raises(UsageError, match="no password") as refusal, staged_folder(spark, "x://me:hush@y/z", True, []):
+        pass
+    assert "hush" not in str(refusal.value)
+
+
+def test_plain_files_are_not_written_under_the_name_of_a_delta_table(spark, tmp_path):
+    rows = pl.DataFrame({"x": [0.5, 1.5, 10.5, 11.5]})
+    rows.write_parquet(tmp_path / "t.parquet")
+    with pytest.raises(UsageError, match="writes no Delta table"):
+        score(train(rows, k=2), tmp_path / "t.parquet", out=tmp_path / "out.delta", engine="spark")
+    assert not (tmp_path / "out.delta").exists()
+
+
 def test_a_delta_folder_is_refused_with_the_remedy(spark, tmp_path):
     (tmp_path / "_delta_log").mkdir()
     (tmp_path / "_delta_log" / "0.json").write_text("{}")
