@@ -55,7 +55,7 @@ class OutTableOptions(Options):
     append: bool = False
     """Add the rows to that table, or to a Delta table, if it exists."""
 
-    def check_no_database(self, is_delta: bool) -> None:
+    def check_for_files(self, is_delta: bool) -> None:
         """For an output that is no database."""
         kinds = "a postgresql:// URL, or a .duckdb or .sqlite file"
         if self.out_table is not None:

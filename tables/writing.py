@@ -56,7 +56,7 @@ def open_writer(
     with output_errors(path := user_path(out)):
         to_delta = str(out) not in _STDOUT and is_delta(path)
     if into:
-        into.check_no_database(to_delta)
+        into.check_for_files(to_delta)
     if to_delta:
         from .delta_writer import delta_writer
 

@@ -100,3 +100,9 @@ def test_a_broken_constraint_shows_no_row(run):
         kferry.score(run, ROWS[:1].with_columns(id=100, kind=pl.lit("private")), out="out.delta", append=True)
     assert "private" not in str(refusal.value)
     assert len(stored("out.delta")) == 20
+
+
+@pytest.mark.parametrize("given", [{"table": "t"}, {"query": "SELECT 1"}])
+def test_scoring_on_spark_does_not_ignore_a_table_or_query(run, given):
+    with pytest.raises(UsageError, match="a table on Spark is none of those"):
+        kferry.score(run, "t.parquet", out="out", engine="spark", **given)
