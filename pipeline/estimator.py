@@ -170,6 +170,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """The engine notices values that are not finite, so no pass is spent on that here."""
         if not reset and self._is_plain(X):
             return X
+        if isinstance(X, str):  # scikit-learn would quote it, and a URL may hold a password.
+            raise UsageError("X must be an array or a frame. For a file or a database, use kferry.train")
         checks: Any = {"accept_sparse": True, "dtype": [np.float64, np.float32], "ensure_all_finite": False}
         values: Any = validate_data(self, X, reset=reset, **checks)
         return values.toarray() if sparse.issparse(values) else values

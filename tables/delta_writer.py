@@ -10,22 +10,11 @@ from typing import Any
 
 import polars as pl
 
-from ..model import (
-    Alongside,
-    OutputError,
-    already_exists,
-    check_output,
-    is_an_input,
-    is_s3,
-    option,
-    output_errors,
-    quoted,
-    scratch_for,
-)
+from ..model import Alongside, OutputError, check_output, is_an_input, is_s3, option, output_errors, quoted, scratch_for
 from .batch import Batch
 from .carried import to_arrow
 from .delta import IN_ORDER, DeltaFolder
-from .folders import real_path
+from .folders import HIVE_NULL, real_path
 from .lakes import DELTA_LOG
 from .table import Table
 
@@ -33,6 +22,7 @@ _GROUP_BYTES = 2**24
 """A row group is held whole, by the writer and by each reader."""
 _SPOOLED_BYTES = 2**21
 """The library keeps many batches in flight, so each is small."""
+_LEAVE_OUT = f"Write Parquet instead, or name the other columns in {option('keep')}"
 
 
 def check_delta_output(path: Path, table: Table, inputs: Iterable[Path], may_exist: bool) -> bool:
@@ -44,7 +34,10 @@ def check_delta_output(path: Path, table: Table, inputs: Iterable[Path], may_exi
         if table.would_read(path / "part-0.parquet"):
             raise OutputError(f"{path} would become part of the input {table.name}. Write it somewhere else")
         if (exists := folder.has_log()) and not may_exist:
-            raise already_exists(path)
+            raise OutputError(
+                f"{path} already exists. Pass {option('overwrite', True)} to replace its rows. "
+                f"Scoring can also add to them, with {option('append', True)}"
+            )
         # On S3, a first write that was cut short leaves its data files.
         if (
             not exists
@@ -148,11 +141,16 @@ class DeltaWriter:
 
         frame = batch.whole().hstack(added)
         for name in self._partitions:
-            if name not in frame or (frame[name].cast(pl.String) == "").any():
-                problem = "has empty text, which Delta would turn into null" if name in frame else "is absent"
+            if problem := _partition_problem(frame[name]) if name in frame else "is absent":
                 raise OutputError(
                     f"Cannot write {self._path}: it is partitioned by column {name!r}, which {problem}. "
                     "Write another table"
+                )
+        spellings: dict[str, str] = {}
+        for name in frame.columns:
+            if (other := spellings.setdefault(name.lower(), name)) != name:
+                raise OutputError(
+                    f"Cannot write {self._path}: Delta takes {other!r} and {name!r} for one column. {_LEAVE_OUT}"
                 )
         columns = {each.name: self._stored(each) for each in frame}
         return partial(self._write, pa.table(columns) if self._wanted is None else self._fitted(columns))
@@ -163,9 +161,10 @@ class DeltaWriter:
         with suppress(pa.ArrowException, TypeError):
             values = to_arrow(column.cast(pl.Decimal(38, 0)) if column.dtype == pl.Int128 else column)
             return values.cast(_delta_type(values.type))
+        kind = to_arrow(column.clear()).type if isinstance(column.dtype, pl.Extension) else column.dtype
         raise OutputError(
-            f"Cannot write {self._path}: column {column.name!r} has {column.dtype} values that no Delta type holds "
-            "exactly. Write Parquet instead, or leave the column out"
+            f"Cannot write {self._path}: column {column.name!r} has {kind} values that no Delta type holds "
+            f"exactly. {_LEAVE_OUT}"
         )
 
     def _fitted(self, columns: dict[str, Any]) -> Any:
@@ -205,6 +204,18 @@ class DeltaWriter:
             raise OutputError(f"Cannot write {self._path}: column {changed[0]!r} changes its type. Write CSV instead")
         self.row_bytes = max(self.row_bytes, rows.nbytes // max(len(rows), 1))
         self._stream.write_table(rows, max(_SPOOLED_BYTES // self.row_bytes, 1))
+
+
+def _partition_problem(column: pl.Series) -> str | None:
+    """The log holds such a column's values as text, and not all come back as they were."""
+    if column.dtype == pl.Binary:
+        return "has bytes, which the Delta library would change"
+    if column.dtype.is_nested():
+        return "has nested values"
+    for text, shown in (("", "empty text"), (HIVE_NULL, HIVE_NULL)):
+        if (column.cast(pl.String) == text).any():
+            return f"has {shown}, which Delta would turn into null"
+    return None
 
 
 def _delta_type(kind: Any) -> Any:

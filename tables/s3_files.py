@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..model import DataError, S3Error, S3Path, scratch_for
 from .folders import FileSet, matches
+from .formats import database_by_content, database_on_s3
 from .streams import Stream, changed_input
 
 _OBJECTS_AT_ONCE = 8
@@ -24,15 +25,17 @@ class ObjectSet(FileSet):
     def _etags(self) -> dict[str, str]:
         first, *rest = self._pattern
         listing = S3Path(self._root).listing(re.split(r"[*?[]", first)[0], deep=bool(rest) or first == "**")
-        return {name: etag for name, etag in listing if name and not name.endswith("/")}
+        found = {name: each for name, each in listing if name and not name.endswith("/")}
+        folders = {name[: slash.start()] for name in found for slash in re.finditer("/", name)}
+        # Some tools mark a folder with an empty object of its name.
+        return {name: each["ETag"] for name, each in found.items() if each["Size"] or name not in folders}
 
     @cached_property
     def _possible_logs(self) -> list[str]:
         return [name for name in self._etags if re.search(r"/(_delta_log|\.hoodie|metadata)/", name)]
 
     def _find(self) -> list[str]:
-        folders = {name[: slash.start()] for name in self._etags for slash in re.finditer("/", name)}
-        names = [name for name in self._etags if name not in folders and matches(name.split("/"), self._pattern)]
+        names = [name for name in self._etags if matches(name.split("/"), self._pattern)]
         if odd := [name for name in names if {"", ".", ".."} & set(name.split("/"))]:
             raise DataError(f"{self._root} holds the key {odd[0]!r}, which no path can name. Rename it")
         return [name for name in names if self._is_folder or not self._has_unasked_dot(name)]
@@ -82,6 +85,8 @@ def _copied_streams(etags: Mapping[Path, str | None]) -> list[Stream]:
         copy = copies.folder / str(index)
         try:
             with S3Path(path).reader(etags[path]) as source, copy.open("wb") as file:
+                if kind := database_by_content(source.peek()):
+                    raise database_on_s3(path, kind)
                 while not stopped and (block := source.read(_READ_BYTES)):
                     file.write(block)
         except S3Error as error:

@@ -58,7 +58,10 @@ def shared_runtimes():
 def jpmml_evaluator(content, lax=False):
     """A JPMML-Evaluator for any PMML bytes, whether or not kferry reads them."""
     from jpmml_evaluator import make_evaluator
+    from py4j import java_gateway, protocol
 
+    # A Spark session replaces this for the whole process, and then takes every Java error for one of its own.
+    java_gateway.get_return_value = protocol.get_return_value
     return make_evaluator(content, backend=_jpmml_backend(), lax=lax)
 
 

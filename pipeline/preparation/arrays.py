@@ -31,7 +31,8 @@ def as_array(data: Any) -> NDArray[Any] | None:
         is_narrow = isinstance(data, np.ndarray) and np.can_cast(data.dtype, np.float32)
         values = np.asarray(data, np.float32 if is_narrow else np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise DataError(f"expected rows of numbers, all of one length: {error}. For text, pass a table") from None
+        reason = str(error).partition(":")[0]  # What follows is the value, which may be a URL with a password.
+        raise DataError(f"expected rows of numbers, all of one length: {reason}. For text, pass a table") from None
     if values.ndim != 2 or not values.size:
         raise DataError(f"expected a 2-D array with at least one row and one column, found shape {values.shape}")
     return values

@@ -90,7 +90,9 @@ def score(job: ScoringJob) -> ScoringSummary:
             make_step, threads, runtime = partial(RuntimeStep, outside), 1, f"{outside.name} {outside.version}"
         if on_spark:
             if job.out_table or job.append or database_at(os.fsdecode(job.out), is_output=True):
-                raise UsageError(f"kferry does not write to a database on Spark. Use {option('engine', 'local')}")
+                raise UsageError(
+                    f"kferry neither appends nor writes to a database on Spark. Use {option('engine', 'local')}"
+                )
             from ..spark import open_spark_job
 
             table = stack.enter_context(open_spark_job(job.data, job.as_in_training(model), job, expected))

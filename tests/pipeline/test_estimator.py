@@ -9,7 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from kferry.pipeline import KMeans
+from kferry.model import KferryError
+from kferry.pipeline import KMeans, train
 
 IRIS = load_iris().data
 
@@ -78,3 +79,11 @@ def test_errors_use_scikit_learns_names(wrong):
 def test_sizes_that_would_overflow_are_refused(init, scale, weight):
     with pytest.raises(ValueError, match="too large to square"):
         KMeans(2, init=init).fit(IRIS * scale, sample_weight=weight)
+
+
+def test_a_url_given_for_rows_is_not_quoted():
+    url = "postgresql://me:hunter2@/shop"
+    for job in (lambda: KMeans(2).fit(url), lambda: train([url])):
+        with pytest.raises(KferryError) as caught:
+            job()
+        assert "hunter2" not in str(caught.value)

@@ -321,3 +321,47 @@ def test_a_local_job_loads_nothing_of_s3_or_delta(run):
     run.save("run"), ROWS.write_csv("t.csv")
     loaded = loaded_by(RUN_COMMAND, "score", "run/model.pfa", "t.csv", "--out", "out.csv")
     assert [name for name in loaded if re.match(r"botocore|deltalake|kferry\.\w+\.(s3|delta)", name)] == []
+
+
+@pytest.mark.parametrize(("name", "kind"), [("t.duckdb", "DuckDB"), ("t.sqlite", "SQLite")])
+def test_a_database_file_on_s3_is_refused(s3, run, scratch, name, kind):
+    kferry.score(run, ROWS, out=name, out_table="t")
+    old, bare = (s3.put(key, Path(name).read_bytes()) for key in (name, "bare"))
+    before, problem = s3.objects(), f"names a {kind} database, which kferry uses only on a disk"
+    for data, options in [(old, {}), (old, {"table": "t"}), (bare, {"query": "SELECT 1"})]:
+        with pytest.raises(UsageError, match=problem):
+            kferry.score(run, data, out="out.csv", **options)
+    for out, options in [(old, {"overwrite": True}), (old, {"append": True}), (f"{s3.url}/new/{name}", {})]:
+        with pytest.raises(UsageError, match=problem):
+            kferry.score(run, ROWS, out=out, out_table="t", summary="summary.json", **options)
+    assert s3.objects() == before
+    assert {each.name for each in Path().rglob("*")} == {name, scratch.name}
+
+
+def test_an_object_with_the_name_of_a_folder_keeps_its_rows(s3):
+    s3.put("in/a.csv", CSV), s3.put("in/a.csv/b.csv", CSV), s3.put("in/c.csv", b""), s3.put("in/c.csv/d.csv", CSV)
+    assert len(read(f"{s3.url}/in")) == len(read(f"{s3.url}/in/**")) == 180
+
+
+def test_a_training_folder_is_not_hidden_behind_an_object(s3, run):
+    with pytest.raises(OutputError, match="run is a file, not a folder"):
+        run.save(s3.put("run", b"notes"), overwrite=True)
+    assert s3.objects() == {"run": b"notes"}
+    run.save(s3.put("marked", b""))
+    assert kferry.load(f"{s3.url}/marked").model.k == 3
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_no_output_goes_into_an_input_delta_table(s3, run, is_local):
+    write_deltalake("lake", ROWS)
+    Path("link").symlink_to("lake")
+    lake, spelled = ("lake", "link") if is_local else [s3.put_folder("lake", Path("lake"))] * 2
+    log = f"{spelled}/_delta_log/{0:020}.json"
+    for job in (
+        lambda: kferry.score(run, lake, out="out.csv", summary=log, overwrite=True),
+        lambda: kferry.report(run, lake, out=log, overwrite=True),
+        lambda: kferry.train(lake, k=2, out=f"{spelled}/model"),
+    ):
+        with pytest.raises(OutputError, match=f"part of the input {lake}"):
+            job()
+    assert read(lake).equals(ROWS)
