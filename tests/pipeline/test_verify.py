@@ -46,7 +46,8 @@ def onnx_file(tmp_path):
     return tmp_path / "model.onnx"
 
 
-def test_a_training_folder_is_verified_in_every_runtime(tmp_path, capfd):
+def test_a_training_folder_is_verified_in_every_runtime(tmp_path, capfd, monkeypatch):
+    monkeypatch.setattr("kferry.pipeline.cli.console._LOG_SECONDS", np.inf)  # A slow machine would log progress.
     for format in READ_FORMATS:
         export(MIXED, tmp_path / f"model.{format}")
     (tmp_path / "rows.csv").write_text(HEADER + "1,red,2,true,3\n,pink,NA,,4\n")
