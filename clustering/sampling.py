@@ -198,7 +198,7 @@ def _scaled(chances: Floats, factors: Floats | float) -> Floats:
 
 
 def _distinct(hashes: Hashes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """One place of each hash, in their order, and the rank of each. `np.unique` sorts stably, which takes far longer."""
+    """One place of each hash, in their order, and the rank of each. `np.unique` sorts stably, which is far slower."""
     order = np.argsort(hashes)
     ordered, starts, ranks = hashes[order], np.ones(len(hashes), bool), np.empty(len(hashes), np.intp)
     starts[1:] = ordered[1:] != ordered[:-1]

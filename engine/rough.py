@@ -153,7 +153,7 @@ class RoughClusters:
         parallel_map(look, chunks(self.rows, centers.shape[1] + _ROW_WORK), self._threads)
 
     def found(self, founders: Positions) -> None:
-        """Make a cluster of each of these rows. Others join in the next pass, since a cluster of one is cheap to join."""
+        """Make a cluster of each of these rows. Others follow in the next pass, as one row is cheap to join."""
         room, shortlists = self._room, self._places.shortlists
         new, parents = np.arange(self.k, self.k + len(founders), dtype=np.int32), self._places.positions[founders]
         room.sums[new], room.sizes[new], room.counts[new] = 0, 0, 0

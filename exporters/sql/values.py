@@ -16,7 +16,7 @@ BRACKET = 8
 
 @dataclass(frozen=True)
 class Range:
-    """Holds every value other than NULL. With an infinite end, a value may also be the infinity or NaN of an overflow."""
+    """Holds every value but NULL. With an infinite end, a value may also be an overflow's infinity or NaN."""
 
     low: float = -LARGEST
     high: float = LARGEST
