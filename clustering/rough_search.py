@@ -47,7 +47,8 @@ class RoughRun:
     wcss: float
     average_distance: float
     passes: int
-    is_blurred: bool
+    is_usable: bool
+    """False if rounding may have misled the search, or if it could not tell k rows apart."""
 
 
 def is_rough(rows: int, width: int, k: int, settings: Settings) -> bool:
@@ -68,7 +69,7 @@ def rough_size(rows: int, width: int, k: int, settings: Settings) -> int:
 
 
 def rough_runs(sampler: Sampler, space: Space, k: int, settings: Settings, emphasis: Emphasis | None) -> list[RoughRun]:
-    """There are none if the clusters are so small, beside the distances between them, that even float32 blurs them."""
+    """There are none if the rows are too few, or if their clusters are so small that even float32 blurs them."""
     stage("Sampling the rows")
     coder = Coder.near(space.program, sampler.draw(_PILOT_ROWS).values)
 
@@ -76,7 +77,7 @@ def rough_runs(sampler: Sampler, space: Space, k: int, settings: Settings, empha
         drawn = sampler.draw_as(rough_size(sampler.rows, space.width, k, settings), emphasis, coder)
         rows = RoughRows(coder, drawn.pieces, drawn.picked, drawn.weights)
         runs = (_Search(rows, space, k, settings, run).result() for run in range(settings.runs or 1))
-        return list(takewhile(lambda each: not each.is_blurred, runs))
+        return list(takewhile(lambda each: each.is_usable, runs))
 
     return runs_with(coder) or (runs_with(replace(coder, narrow=False)) if coder.narrow else [])
 
@@ -183,8 +184,8 @@ class _Search:
             self._found.step()
 
     def _state(self) -> RoughRun:
-        """Centers are repeated if the sample has too few distinct rows. Exact steps then move the copies."""
-        squares, centers = self._found.squares(), np.resize(self._found.centers(), (self._k, self._space.width))
-        average = float(np.average(np.sqrt(squares), weights=self._weights))
-        wcss, is_blurred = float((squares * self._weights).sum()), self._found.blur() > _MOST_BLUR * self._found.cost()
-        return RoughRun(self._space.centers(centers, centers), wcss, average, self._found.passes, is_blurred)
+        found = self._found
+        squares, centers = found.squares(), found.centers()
+        wcss, average = (squares * self._weights).sum(), np.average(np.sqrt(squares), weights=self._weights)
+        is_usable = found.k == self._k and found.blur() <= _MOST_BLUR * found.cost()
+        return RoughRun(self._space.centers(centers, centers), float(wcss), float(average), found.passes, is_usable)

@@ -9,6 +9,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn import cluster as reference
 
+from kferry.clustering import Lloyd
 from kferry.model import DataError
 from kferry.pipeline import KMeans
 from tests.clustering.test_fitting import fitted, wcss
@@ -48,9 +49,10 @@ def test_one_answer_for_any_order_parts_threads_and_memory(distance):
     assert first.runs == second.runs and len(first.runs) == 2
 
 
-def test_as_many_clusters_as_distinct_rows_and_no_more():
+def test_as_many_clusters_as_distinct_rows_and_no_more(monkeypatch):
     rows = np.tile(planted(1)[0][:1100], (2, 1))
     assert sorted(fitted(rows, 1100).centers.tolist()) == sorted(rows[:1100].tolist())
+    monkeypatch.delattr(Lloyd, "run")  # Steps on all rows would take k passes to find out.
     with pytest.raises(DataError, match="only 1,100 distinct rows"):
         fitted(rows, 1101)
 
