@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         missing_lake,
         option,
         warn,
+        would_join_input,
     )
     from .exports import public_names
     from .files import (

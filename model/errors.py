@@ -110,6 +110,10 @@ def is_an_input(name: object) -> OutputError:
     return OutputError(f"{name} is an input, and an input is never replaced. Choose another output")
 
 
+def would_join_input(name: object, table: object) -> OutputError:
+    return OutputError(f"{name} would become part of the input {table}. Write it somewhere else")
+
+
 class KferryWarning(_Message, UserWarning):
     """A result stands, but deserves a look."""
 

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from .errors import OutputError, UsageError, already_exists, is_an_input
+from .errors import OutputError, UsageError, already_exists, is_an_input, would_join_input
 
 _SCRATCH = ".kferry-partial-"
 # One slash is enough, since that is what `Path` leaves of two. One letter is a Windows drive.
@@ -190,7 +190,7 @@ def _check_outside(path: Path, inputs: Sequence[Path]) -> None:
     above = set((path if is_s3(path) else _real(path)).parents)
     for each in inputs:
         if each in above if is_s3(each) else each.is_dir() and _real(each) in above:
-            raise OutputError(f"{path} would become part of the input {each}. Write it somewhere else")
+            raise would_join_input(path, each)
 
 
 def _check_name(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:

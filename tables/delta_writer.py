@@ -10,7 +10,18 @@ from typing import Any
 
 import polars as pl
 
-from ..model import Alongside, OutputError, check_output, is_an_input, is_s3, option, output_errors, quoted, scratch_for
+from ..model import (
+    Alongside,
+    OutputError,
+    check_output,
+    is_an_input,
+    is_s3,
+    option,
+    output_errors,
+    quoted,
+    scratch_for,
+    would_join_input,
+)
 from .batch import Batch
 from .carried import to_arrow
 from .delta import IN_ORDER, DeltaFolder
@@ -32,7 +43,7 @@ def check_delta_output(path: Path, table: Table, inputs: Iterable[Path], may_exi
         if any(real_path(each).is_relative_to(target) for each in (*table.paths, *inputs)):
             raise is_an_input(path)
         if table.would_read(path / "part-0.parquet"):
-            raise OutputError(f"{path} would become part of the input {table.name}. Write it somewhere else")
+            raise would_join_input(path, table.name)
         if (exists := folder.has_log()) and not may_exist:
             raise OutputError(
                 f"{path} already exists. Pass {option('overwrite', True)} to replace its rows. "

@@ -11,7 +11,7 @@ from typing import IO, Protocol, cast
 
 import polars as pl
 
-from ..model import Alongside, OutputError, UsageError, option, output_errors, staged_file, user_path
+from ..model import Alongside, UsageError, option, output_errors, staged_file, user_path, would_join_input
 from .batch import Batch
 from .columnar_writer import ColumnarWriter
 from .formats import EXTENSIONS, TEXT_FORMATS, TableFormat, database_at, format_by_name, is_gzip_name
@@ -84,7 +84,7 @@ def _file_writer(
             inputs = [*table.paths, *inputs]
             if table.would_read(path):
                 if not path.exists():
-                    raise OutputError(f"{path} would become part of the input {table.name}. Write it somewhere else")
+                    raise would_join_input(path, table.name)
                 inputs.append(path)
             staged = stack.enter_context(staged_file(path, overwrite=overwrite, inputs=inputs, alongside=alongside))
             file, scratch = stack.enter_context(staged.open("wb")), staged.parent

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import polars as pl
 
 from ...engine import thread_count
-from ...model import OutputError, UsageError, check_output, option, output_name, user_path
+from ...model import UsageError, check_output, option, output_name, user_path, would_join_input
 from ...model.options import LIST, Form, parse_list, takes, with_commas
 from ...tables import Table, TableOptions, database_at, is_delta, open_table, open_writer
 from ..options import OutputOptions, ProgressOptions, ThreadOptions
@@ -152,7 +152,7 @@ def _check_out(out: str | os.PathLike[str], overwrite: bool, old: Table, new: Ta
         return
     for table in (old, new):
         if table.would_read(path) and not path.exists():
-            raise OutputError(f"{path} would become part of the input {table.name}. Write it somewhere else")
+            raise would_join_input(path, table.name)
         check_output(path, overwrite=True, inputs=[path] if table.would_read(path) else table.paths)
     check_output(path, overwrite=overwrite)
 
